@@ -1,0 +1,1 @@
+"""Engines turn prompt ids into a reply, and take new weights."""

@@ -1,0 +1,115 @@
+"""The record that everything else reads. Messages and calls are both trees, so nothing shared is stored twice."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args
+
+Finish = Literal["stop", "length"]
+Cause = Literal["generation", "context", "turns", "tool_calls", "time"]
+CAUSES: tuple[Cause, ...] = get_args(Cause)
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    name: str = ""
+    arguments: dict[str, Any] = field(default_factory=dict)
+    problem: str | None = None
+    """Why the call could not be read. Such a call is never run."""
+
+
+@dataclass(frozen=True)
+class Message:
+    role: Literal["system", "user", "assistant", "tool"]
+    content: str
+    """For the assistant, all that it wrote: reasoning, narration and tool calls."""
+    tool_calls: tuple[ToolCall, ...] = field(default=(), compare=False)
+
+
+@dataclass(frozen=True)
+class Node:
+    """A message's place in the episode's conversations."""
+
+    message: Message
+    parent: int | None
+    agent: str
+
+
+@dataclass
+class Call:
+    """One model call."""
+
+    message: int
+    """The index of its reply in `Episode.messages`."""
+    parent: int | None
+    """The previous call of the same conversation."""
+    version: int
+    """Of the weights that it ran on."""
+    finish: Finish
+    prompt_tokens: int
+    response_tokens: int
+    forked: bool
+    """The template rewrote the history, so the prompt does not extend the parent's ids."""
+
+
+@dataclass
+class Tokens:
+    """A call's ids. The prompt is the first `shared` ids of the parent call, then `prompt_ids`."""
+
+    shared: int
+    prompt_ids: list[int]
+    sampled_ids: list[int]
+    """The loss mask is exactly these."""
+    logprobs: list[float]
+    trainer_logprobs: list[float] | None = None
+
+
+@dataclass(kw_only=True)
+class Episode:
+    episode_id: str
+    task_id: str
+    stage: str
+    step: int
+    group: int
+    """Episodes of one stage and step that share this number are attempts at the same task."""
+    messages: list[Node] = field(default_factory=list)
+    tools: list[dict[str, Any]] = field(default_factory=list)
+    """The tool schemas that the model was offered."""
+    calls: list[Call] = field(default_factory=list)
+    reward: float | None = None
+    """The environment's own, before any penalty. None exactly when `error` is set."""
+    error: str | None = None
+    causes: list[Cause] = field(default_factory=list)
+    """Each budget that ended the episode or cut one of its calls, in order. Only `rollout.budget` adds to it."""
+    metrics: dict[str, float] = field(default_factory=dict)
+    seconds: float = 0.0
+
+    @property
+    def truncated(self) -> bool:
+        return bool(self.causes)
+
+    @property
+    def truncation_cause(self) -> Cause | None:
+        return self.causes[0] if self.causes else None
+
+
+@dataclass(kw_only=True)
+class EvalEpisode(Episode):
+    """Text and lengths only, so it cannot be trained on."""
+
+
+@dataclass(kw_only=True)
+class TrainEpisode(Episode):
+    tokens: list[Tokens] = field(default_factory=list)
+    """One for each call."""
+    train_reward: float | None = None
+    """The reward after the truncation penalty."""
+    advantage: float | None = None
+
+    def ids(self, call: int) -> list[int]:
+        """A call's whole prompt, followed by what it sampled."""
+        lineage = [call]
+        while (parent := self.calls[lineage[-1]].parent) is not None:
+            lineage.append(parent)
+        ids: list[int] = []
+        for tokens in (self.tokens[index] for index in reversed(lineage)):
+            ids[tokens.shared :] = tokens.prompt_ids + tokens.sampled_ids
+        return ids

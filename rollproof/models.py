@@ -1,0 +1,49 @@
+"""Loading a transformers model, for the trainer and the embedded engine alike."""
+
+import asyncio
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+from transformers import AutoModelForCausalLM, PreTrainedConfig
+
+Result = TypeVar("Result")
+
+# One thread for all torch work: each further one would bring its own OpenMP pool, and the pools slow each other.
+_TORCH_THREAD = ThreadPoolExecutor(1, "torch")
+
+
+async def on_torch_thread(function: Callable[..., Result], *arguments: Any) -> Result:
+    return await asyncio.wrap_future(_TORCH_THREAD.submit(function, *arguments))
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A model on disk, and how this run computes with it."""
+
+    folder: Path
+    dtype: str
+    """`bfloat16` or `float32`."""
+    device: str
+    revision: str | None = None
+    """The hub commit. None for a local folder."""
+
+    def load(self, attention: str | None = None) -> Any:
+        model: Any = AutoModelForCausalLM.from_pretrained(
+            self.folder, dtype=getattr(torch, self.dtype), attn_implementation=attention
+        )
+        return model.to(self.device)
+
+
+def attention_span(config: PreTrainedConfig) -> int:
+    """The longest sequence in which every layer attends to every earlier token. 0 if a layer is not attention."""
+    kinds = set(getattr(config, "layer_types", None) or ())
+    recurrent = any(hasattr(config, key) for key in ("state_size", "mamba_d_state", "block_types", "rescale_every"))
+    if recurrent or kinds - {"full_attention", "sliding_attention"}:
+        return 0
+    window = getattr(config, "sliding_window", None)
+    return int(window) if window and kinds != {"full_attention"} else sys.maxsize
