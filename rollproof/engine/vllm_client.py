@@ -1,0 +1,151 @@
+"""The engine interface over vLLM's /v1/completions."""
+
+import shutil
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel, FiniteFloat, ValidationError
+
+from rollproof.engine.interface import PromptTooLongError, Request, SampledText, SampledTokens
+from rollproof.engine.vllm_connection import Connection, StatusError
+from rollproof.episode import Finish
+from rollproof.errors import EpisodeError, RunError
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+# vLLM fills any sampling field that is left out from the checkpoint's generation config or its own flags.
+PLAIN_SAMPLING = {
+    "n": 1,
+    "top_p": 1.0,
+    "top_k": 0,
+    "min_p": 0.0,
+    "repetition_penalty": 1.0,
+    "presence_penalty": 0.0,
+    "frequency_penalty": 0.0,
+    "min_tokens": 0,
+    "watermarking": False,
+    "ignore_eos": True,  # `stop_token_ids` still apply
+    "add_special_tokens": False,
+    "skip_special_tokens": False,
+    "spaces_between_special_tokens": False,
+    "include_stop_str_in_output": False,  # true would also keep the stop id's text
+}
+
+
+class Logprobs(BaseModel):
+    token_logprobs: list[FiniteFloat] = []
+
+
+class Choice(BaseModel):
+    text: str
+    finish_reason: Finish
+    stop_reason: int | str | None = None
+    prompt_token_ids: list[int] | None = None
+    token_ids: list[int] | None = None
+    logprobs: Logprobs | None = None
+
+
+class Usage(BaseModel):
+    prompt_tokens: int
+    completion_tokens: int
+
+
+class Answer(BaseModel):
+    choices: tuple[Choice]
+    usage: Usage
+
+
+class VllmEngine:
+    def __init__(self, connection: Connection, model: str, window: int, scratch: Path, facts: dict[str, str]) -> None:
+        self.connection = connection
+        self._model, self._window, self._scratch, self._facts = model, window, scratch, facts
+        self._cache_salt = uuid.uuid4().hex
+
+    def describe(self) -> dict[str, str]:
+        return dict(self._facts)
+
+    async def sample(self, request: Request) -> SampledTokens:
+        choice, count = await self._generate(request, logprobs=0, return_token_ids=True)
+        ids, logprobs = choice.token_ids or [], (choice.logprobs or Logprobs()).token_logprobs
+        if choice.prompt_token_ids != request.prompt_ids:
+            raise EpisodeError("vLLM did not echo the prompt ids that it was sent")
+        if not count == len(ids) == len(logprobs):
+            raise EpisodeError(f"vLLM returned {len(ids)} ids and {len(logprobs)} logprobs for {count} tokens")
+        return SampledTokens(ids, logprobs, choice.finish_reason)
+
+    async def complete(self, request: Request) -> SampledText:
+        choice, count = await self._generate(request)
+        stop_string = choice.stop_reason if isinstance(choice.stop_reason, str) else ""
+        return SampledText(choice.text + stop_string, count, choice.finish_reason)
+
+    async def load_weights(self, weights: "Mapping[str, Tensor]") -> None:
+        # Imported here, so that checking a configuration needs no torch.
+        from rollproof.engine.vllm_weights import write_weights
+        from rollproof.models import on_torch_thread
+
+        folder = self._scratch / f"weights-{uuid.uuid4().hex}"
+        self._cache_salt = uuid.uuid4().hex
+        try:
+            await on_torch_thread(write_weights, weights, folder)
+            reload = {"method": "reload_weights", "kwargs": {"weights_path": str(folder)}}
+            await self.connection.call("/collective_rpc", reload)
+            # For an attached server's other clients. It does nothing while one has a request running, hence our salt.
+            await self.connection.call("/reset_prefix_cache", {})
+        except EpisodeError as error:
+            raise RunError(
+                f"vLLM could not load the new weights from {folder}. An attached server must see that same path, "
+                f"and needs a restart after a failed load. {error}"
+            ) from None
+        finally:
+            # On the same thread, so that after a cancellation it comes behind the write.
+            await on_torch_thread(lambda: shutil.rmtree(folder, ignore_errors=True))
+
+    async def close(self) -> None:
+        await self.connection.close()
+
+    async def has_processed_logprobs(self) -> bool:
+        """Measured, since only a development server shows its flags: with one candidate, its probability is 1."""
+        probe = Request([3, 1, 2], max_tokens=1, temperature=1.0, seed=0, stop_ids=frozenset())
+        choice, _ = await self._generate(probe, logprobs=0, top_k=1)
+        return choice.logprobs is not None and choice.logprobs.token_logprobs == [0.0]
+
+    async def takes_weights(self) -> bool:
+        """Asked with an empty call, which a server that has the route refuses as malformed."""
+        try:
+            await self.connection.call("/collective_rpc", {})
+        except StatusError as error:
+            return error.status == 400
+        return True
+
+    async def _generate(self, request: Request, **extra: Any) -> tuple[Choice, int]:
+        room = min(request.max_tokens, self._window - len(request.prompt_ids))
+        if room < 1:
+            raise PromptTooLongError(f"{len(request.prompt_ids)} prompt tokens fill vLLM's window of {self._window}")
+        body = {
+            "model": self._model,
+            "prompt": request.prompt_ids,
+            "max_tokens": room,
+            "temperature": request.temperature,
+            "seed": request.seed % 2**63,
+            "stop_token_ids": sorted(request.stop_ids),
+            "stop": list(request.stop_strings),
+            "cache_salt": self._cache_salt,
+        }
+        try:
+            answer = Answer.model_validate(await self.connection.call("/v1/completions", PLAIN_SAMPLING | body | extra))
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise EpisodeError(f"vLLM's answer is malformed at {first['loc']}: {first['msg']}") from None
+        (choice,), count = answer.choices, answer.usage.completion_tokens
+        if answer.usage.prompt_tokens != len(request.prompt_ids):
+            raise EpisodeError(f"vLLM read {answer.usage.prompt_tokens} prompt tokens of {len(request.prompt_ids)}")
+        if choice.finish_reason == "stop" and choice.stop_reason not in (*request.stop_ids, *request.stop_strings):
+            raise EpisodeError(f"vLLM stopped at {choice.stop_reason!r}, which it was not asked to stop at")
+        if choice.finish_reason == "length" and count != room:
+            raise EpisodeError(
+                f"vLLM cut a reply at {count} tokens, not {room}. Start it with --generation-config vllm"
+            )
+        return choice, count
