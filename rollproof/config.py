@@ -202,7 +202,7 @@ class CheckSettings(Section):
     logprob_gap: PositiveFloat | None = None
     """The largest mean gap between engine and trainer logprobs. null is 0.08 in bfloat16 and 0.005 in float32."""
     error_share: Share = 0.05
-    """The largest share of a stage's episodes that may end in an error."""
+    """The largest share of a step's or an eval's episodes that may end in an error."""
 
 
 class Settings(Section):

@@ -66,6 +66,8 @@ class Tokens:
 class Episode:
     episode_id: str
     task_id: str
+    task: dict[str, Any] = field(default_factory=dict)
+    """The data that the environment started it from."""
     stage: str
     step: int
     group: int
@@ -80,7 +82,14 @@ class Episode:
     causes: list[Cause] = field(default_factory=list)
     """Each budget that ended the episode or cut one of its calls, in order. Only `rollout.budget` adds to it."""
     metrics: dict[str, float] = field(default_factory=dict)
+    """The environment's own."""
+    counts: dict[str, float] = field(default_factory=dict)
+    """The harness's: tool calls, parse errors, clipped observations and the like."""
     seconds: float = 0.0
+
+    @property
+    def response_tokens(self) -> int:
+        return sum(call.response_tokens for call in self.calls)
 
     @property
     def truncated(self) -> bool:

@@ -1,0 +1,1 @@
+"""Harnesses: how a model is offered an environment's tools."""

@@ -1,0 +1,1 @@
+"""Runs episodes: rendering, budgets and recording. Every model call passes through `recorder.Recorder`."""

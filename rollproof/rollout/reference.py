@@ -1,0 +1,32 @@
+"""Stands in for an engine, to play an environment's reference solution through a harness."""
+
+from collections import deque
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from rollproof.engine.interface import Request, SampledText, SampledTokens
+from rollproof.rollout.renderer import Renderer
+
+
+class ReferenceEngine:
+    """Writes the given replies in turn, then empty ones. The budgets hold for it as for a model."""
+
+    def __init__(self, replies: Iterable[str], renderer: Renderer) -> None:
+        self._replies, self._renderer = deque(replies), renderer
+
+    async def sample(self, request: Request) -> SampledTokens:
+        text = self._replies.popleft() if self._replies else ""
+        whole = [*self._renderer.encode(self._renderer.defuse(text)), self._renderer.end_of_turn]
+        ids = whole[: request.max_tokens]
+        return SampledTokens(ids, [0.0] * len(ids), "stop" if ids == whole else "length")
+
+    async def complete(self, request: Request) -> SampledText:
+        sampled = await self.sample(request)
+        text = self._renderer.decode(sampled.ids[:-1] if sampled.finish == "stop" else sampled.ids)
+        return SampledText(text, len(sampled.ids), sampled.finish)
+
+    async def load_weights(self, weights: Mapping[str, Any]) -> None:
+        """It has none."""
+
+    async def close(self) -> None:
+        """It holds nothing."""

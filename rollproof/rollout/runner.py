@@ -1,0 +1,81 @@
+"""Plays a stage's episodes, many at a time."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from rollproof.concurrency import together
+from rollproof.config import LimitSettings, SamplingSettings
+from rollproof.envhost.client import Environment, Session, Task
+from rollproof.episode import Episode
+from rollproof.errors import ConfigError, EpisodeError
+from rollproof.rollout.budget import Budget
+from rollproof.rollout.play import Harness, Play
+from rollproof.rollout.policy import Policy
+from rollproof.rollout.recorder import Recorder
+from rollproof.rollout.reference import ReferenceEngine
+from rollproof.rollout.renderer import Renderer
+
+Mode = TypeVar("Mode", bound=Episode)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A batch of episodes: `attempts` at each task."""
+
+    name: str
+    step: int
+    tasks: Sequence[Task]
+    attempts: int
+    sampling: SamplingSettings
+    seed: str
+    reference: bool = False
+    """Play the environment's reference solutions instead of the model."""
+
+
+@dataclass(frozen=True)
+class Runner:
+    environment: Environment
+    harness: Harness
+    policy: Policy
+    renderer: Renderer
+    limits: LimitSettings
+
+    async def run(self, stage: Stage, mode: type[Mode], finished: Callable[[Mode], None]) -> None:
+        """Hand over each episode as it ends. `mode` is `TrainEpisode` or `EvalEpisode`."""
+        queue = ((group, task, attempt) for group, task in enumerate(stage.tasks) for attempt in range(stage.attempts))
+
+        async def work() -> None:
+            for group, task, attempt in queue:
+                name = f"{stage.name}-{stage.step}-{group}-{attempt}"
+                episode = mode(
+                    episode_id=name, task_id=task.id, task=task.data, stage=stage.name, step=stage.step, group=group
+                )
+                await self._play(episode, task, stage, f"{stage.seed}/{group}/{attempt}")
+                finished(episode)
+
+        await together(work() for _ in range(self.policy.concurrency))
+
+    async def _play(self, episode: Episode, task: Task, stage: Stage, seed: str) -> None:
+        started = time.monotonic()
+        counts = dict.fromkeys(("tool_calls", "tool_errors", *self.harness.counters), 0.0)
+        budget = Budget(episode, self.limits, stage.sampling.max_tokens)
+        try:
+            async with self.environment.session(task) as session:
+                policy = await self._reference(session) if stage.reference else self.policy
+                recorder = Recorder(episode, budget, policy, self.renderer, stage.sampling, seed)
+                async with budget.running():
+                    await self.harness.run(Play(session, recorder, counts, budget))
+                episode.reward, episode.metrics = await session.score()
+        except EpisodeError as error:
+            episode.error = str(error)
+        episode.counts = counts
+        episode.seconds = time.monotonic() - started
+
+    async def _reference(self, session: Session) -> Policy:
+        steps = await session.solution()
+        if steps is None:
+            raise ConfigError("warmup.steps needs reference solutions, and this environment has none. Set it to 0.")
+        replies = [step if isinstance(step, str) else self.harness.write(step) for step in steps]
+        return Policy(ReferenceEngine(replies, self.renderer), 1)
