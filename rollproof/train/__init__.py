@@ -1,0 +1,1 @@
+"""Training needs only torch, transformers, peft and the episode record."""

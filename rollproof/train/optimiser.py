@@ -1,0 +1,37 @@
+"""AdamW on fp32 master weights. In bf16, a small step on a weight would round away to nothing."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+
+class MasterAdamW:
+    def __init__(self, parameters: Iterable[Tensor], max_grad_norm: float) -> None:
+        # A parameter that is already fp32 shares its memory with its master.
+        self.masters = {parameter: parameter.detach().float() for parameter in parameters if parameter.requires_grad}
+        self._max_grad_norm = max_grad_norm
+        self._adam = torch.optim.AdamW(self.masters.values(), betas=(0.9, 0.99), weight_decay=0, fused=True)
+        for parameter in self.masters:
+            parameter.register_post_accumulate_grad_hook(self._accumulate)
+
+    def step(self, lr: float) -> float:
+        """Return the gradient's norm before clipping. If that is not finite, nothing changes."""
+        norm = torch.nn.utils.clip_grad_norm_(self.masters.values(), self._max_grad_norm)
+        if norm.isfinite():
+            self._adam.param_groups[0]["lr"] = lr
+            self._adam.step()
+            for parameter, master in self.masters.items():
+                parameter.detach().copy_(master)
+        self._adam.zero_grad()
+        return float(norm)
+
+    def forget_moments(self) -> None:
+        self._adam.state.clear()
+
+    def _accumulate(self, parameter: Tensor) -> None:
+        """Sum micro-batches in fp32, and free each bf16 gradient at once."""
+        master, gradient = self.masters[parameter], parameter.grad
+        assert gradient is not None
+        master.grad = gradient.float() if master.grad is None else master.grad.add_(gradient)
+        parameter.grad = None
