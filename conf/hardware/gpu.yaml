@@ -1,0 +1,16 @@
+# @package _global_
+defaults:
+  - override /model: qwen3-4b
+  - override /engine: vllm
+
+hardware:
+  name: gpu
+  device: cuda
+engine:
+  concurrency: 64
+train:
+  tasks_per_step: 8
+  lora_rank: 16
+  activation_checkpointing: true
+eval:
+  tasks: 64

@@ -1,0 +1,48 @@
+"""Train for a few steps and return a verdict: `python -m flows.smoke env=wikispeedia harness=rlm`."""
+
+if __name__ == "__main__":
+    # Ahead of the imports, so that a bad config or a dry run is answered without loading torch, MLflow or Prefect.
+    from flows.launch.command import main
+
+    main("smoke")
+
+from prefect import flow
+from prefect.runtime import flow_run
+
+from rollproof.checks.verdict import Verdict
+from rollproof.concurrency import together
+from rollproof.config import Settings
+from rollproof.loop import Loop
+from rollproof.parts import open_harness
+from rollproof.rollout.policy import Policy
+from rollproof.rollout.runner import Runner
+from rollproof.run import open_run
+from tasks.setup import fetch_model, install_environment, load_trainer, start_engine
+from tasks.stages import evaluate, judge, probe, roll_out, sync, update, warm_up
+
+
+@flow(persist_result=False)
+async def smoke(settings: Settings) -> Verdict:
+    async with open_run(settings, {"prefect_flow_run_id": str(flow_run.id)}) as run:
+        checkpoint, renderer = await fetch_model(run)
+        (environment, schedule), engine, trainer = await together(
+            [install_environment(run), start_engine(run, checkpoint, renderer), load_trainer(run, checkpoint)]
+        )
+        policy = Policy(engine, settings.engine.concurrency)
+        runner = Runner(environment, await open_harness(run, renderer), policy, renderer, settings.limits)
+        loop = Loop(run, runner, schedule, trainer, checkpoint.dtype)
+
+        if settings.warmup.steps:
+            await warm_up(loop)
+        if settings.changes_weights:
+            await sync(loop, 0)
+        await evaluate(loop, "eval_before")
+        for step in range(1, settings.train.steps + 1):
+            await update(loop, await roll_out(loop, step))
+            await sync(loop, step)
+        if settings.train.steps:
+            await probe(loop)
+        else:
+            await update(loop, await roll_out(loop, 1))
+        await evaluate(loop, "eval")
+        return await judge(loop)

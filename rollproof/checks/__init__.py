@@ -1,0 +1,1 @@
+"""The checks, and the verdict that they add up to."""

@@ -1,0 +1,131 @@
+"""A run's record: its folder, its MLflow run and its progress, closed properly whatever ends it."""
+
+import contextlib
+import dataclasses
+import importlib.metadata
+import json
+import math
+import secrets
+import shutil
+import time
+import traceback
+from collections.abc import AsyncIterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from rollproof.checks.verdict import Check, Verdict, verdict_of
+from rollproof.config import Settings
+from rollproof.episode import Episode
+from rollproof.errors import ConfigError, RunError
+from rollproof.paths import home
+from rollproof.plan import check_run_folder, title
+from rollproof.report.terminal import Progress, Row, describe, print_summary
+from rollproof.report.tracking import Tracker
+from rollproof.store import FORMAT_VERSION
+from rollproof.store.batch import Batch
+from rollproof.store.files import write_atomically
+
+_PACKAGES = ("rollproof", "torch", "transformers", "peft", "pydantic-monty")
+
+
+class Run:
+    def __init__(self, settings: Settings, folder: Path, tracker: Tracker) -> None:
+        self.settings, self.folder, self.tracker = settings, folder, tracker
+        self.progress = Progress()
+        self.resources = contextlib.AsyncExitStack()
+        """What must be stopped when the run ends."""
+        self._pins: dict[str, Any] = {}
+        self._metrics: dict[str, float] = {}
+        self._rows: list[Row] = []
+
+    def pin(self, name: str, facts: Mapping[str, Any]) -> None:
+        """Record what a part of the run resolved to."""
+        self._pins[name] = dict(facts)
+        config = self.settings.model_dump() | {"pins": self._pins}
+        self._publish("config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
+        self.tracker.log_parameters({"pins": {name: facts}})
+
+    def log(self, prefix: str, metrics: Mapping[str, float], step: int) -> None:
+        named = {f"{prefix}/{name}": value for name, value in metrics.items()}
+        self._metrics |= named
+        self.tracker.log_metrics(named, step)
+
+    def report(self, batch: Batch[Episode], metrics: Mapping[str, float]) -> None:
+        """Publish a finished stage."""
+        self.log(batch.stage, metrics, batch.step)
+        self.tracker.log_files(batch.files)
+        name = f"step {batch.step}" if batch.stage == "train" else batch.stage.replace("_", " ")
+        self._rows.append((name, metrics))
+        self.progress.say(f"{name}: {describe(metrics)}")
+
+    def conclude(self, checks: Sequence[Check]) -> Verdict:
+        verdict = verdict_of(checks)
+        self.log("time", {"total": self.progress.seconds}, 0)
+        summary = {
+            "format_version": FORMAT_VERSION,
+            "verdict": verdict,
+            "checks": [dataclasses.asdict(check) for check in checks],
+            "metrics": {name: value if math.isfinite(value) else None for name, value in self._metrics.items()},
+            "mlflow_run_id": self.tracker.run_id,
+        }
+        self._publish("summary.json", json.dumps(summary, indent=2))
+        self.tracker.log_tags({"verdict": verdict})
+        print_summary(
+            title(self.settings), verdict, checks, self._rows, self.folder, self.tracker.run_id, self.tracker.local_uri
+        )
+        return verdict
+
+    def _publish(self, name: str, text: str) -> None:
+        write_atomically(self.folder / name, text.encode())
+        self.tracker.log_files([self.folder / name])
+
+
+@contextlib.asynccontextmanager
+async def open_run(settings: Settings, tags: Mapping[str, str]) -> AsyncIterator[Run]:
+    folder = _claim_folder(settings)
+    try:
+        tracker = Tracker(settings.run.experiment, folder.name, folder)
+    except BaseException:
+        _release_folder(folder)
+        raise
+    run = Run(settings, folder, tracker)
+    try:
+        async with run.resources:
+            run.progress.say(f"{title(settings)} in {folder}")
+            tracker.log_parameters(settings.model_dump())
+            tracker.log_tags(
+                {"env": settings.env.name, "harness": settings.harness.name, "run_dir": str(folder), **tags}
+            )
+            run.pin("packages", {name: importlib.metadata.version(name) for name in _PACKAGES})
+            yield run
+    except BaseException as error:
+        stopped = not isinstance(error, Exception)
+        with contextlib.suppress(RunError, OSError):  # the first error is the one to report
+            tracker.close("KILLED" if stopped else "FAILED")
+            tracker.log_files(sorted(folder.glob("episodes/*/*.parquet")))
+        if isinstance(error, ConfigError) and not (folder / "episodes").exists():
+            _release_folder(folder)
+        elif not stopped:
+            with contextlib.suppress(OSError):
+                (folder / "logs" / "error.log").write_text(traceback.format_exc())
+        raise
+    tracker.close("FINISHED")
+
+
+def _claim_folder(settings: Settings) -> Path:
+    check_run_folder(settings)
+    name = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
+    folder = Path(settings.run.dir).expanduser().resolve() if settings.run.dir else home() / "runs" / name
+    try:
+        (folder / "logs").mkdir(parents=True)  # of two runs that race for a folder, one fails here
+    except OSError as error:
+        raise ConfigError(f"run.dir={folder} cannot be used: {error.strerror}.") from None
+    return folder
+
+
+def _release_folder(folder: Path) -> None:
+    """Nothing ran, so the corrected command may use the same `run.dir`."""
+    shutil.rmtree(folder / "logs")
+    (folder / "config.yaml").unlink(missing_ok=True)

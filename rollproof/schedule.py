@@ -1,0 +1,33 @@
+"""Which tasks each stage of a run gets."""
+
+import itertools
+from typing import Self
+
+from rollproof.config import Settings
+from rollproof.envhost.client import Environment, Task
+
+
+class Schedule:
+    """The warm-up takes the first train tasks and each step the next. They repeat only if the environment runs out."""
+
+    def __init__(self, settings: Settings, train_tasks: list[Task], eval_tasks: list[Task]) -> None:
+        self._settings, self._train_tasks, self.eval_tasks = settings, train_tasks, eval_tasks
+
+    @classmethod
+    async def draw(cls, environment: Environment, settings: Settings) -> Self:
+        needed = _first_task_of(settings.train.steps + 2, settings)  # the step after the last is the probe
+        train_tasks = await environment.tasks("train", needed, settings.run.seed)
+        return cls(settings, train_tasks, await environment.tasks("eval", settings.eval.tasks, settings.run.seed))
+
+    def warmup_tasks(self) -> list[Task]:
+        return self._between(0, _first_task_of(1, self._settings))
+
+    def train_tasks(self, step: int) -> list[Task]:
+        return self._between(_first_task_of(step, self._settings), _first_task_of(step + 1, self._settings))
+
+    def _between(self, start: int, stop: int) -> list[Task]:
+        return list(itertools.islice(itertools.cycle(self._train_tasks), start, stop))
+
+
+def _first_task_of(step: int, settings: Settings) -> int:
+    return settings.warmup.steps * settings.warmup.tasks_per_step + (step - 1) * settings.train.tasks_per_step

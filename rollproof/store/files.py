@@ -1,0 +1,88 @@
+"""Episodes to Parquet files and back."""
+
+import dataclasses
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from rollproof.episode import Call, Episode, EvalEpisode, Message, Node, Tokens, ToolCall, TrainEpisode
+from rollproof.store import FORMAT_VERSION
+from rollproof.store.schema import EVAL_COLUMNS, TRAIN_COLUMNS, validate
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """A reader, or a run that is killed, finds the old file or the new one. Parquet readers skip dot files."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.part")
+    with draft.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+
+
+def write_episodes(path: Path, episodes: Sequence[Episode]) -> None:
+    columns = TRAIN_COLUMNS if isinstance(episodes[0], TrainEpisode) else EVAL_COLUMNS
+    table = pa.Table.from_pylist([_to_row(episode) for episode in episodes], columns)
+    validate(table)
+    buffer = pa.BufferOutputStream()
+    pq.write_table(table, buffer, compression="zstd")
+    write_atomically(path, buffer.getvalue())
+
+
+def read_episodes(path: Path) -> list[Episode]:
+    """From one file, or from a folder of them such as `RUN/episodes/train`."""
+    episodes: list[Episode] = []
+    for file in sorted(path.glob("*.parquet")) if path.is_dir() else [path]:
+        table = pq.read_table(file)
+        version = (table.schema.metadata or {}).get(b"rollproof.format_version", b"none").decode()
+        if version != str(FORMAT_VERSION):
+            raise ValueError(f"{file} has format version {version}, and this rollproof reads version {FORMAT_VERSION}.")
+        validate(table)
+        episodes += map(_from_row, table.to_pylist())
+    return episodes
+
+
+def _to_row(episode: Episode) -> dict[str, Any]:
+    return vars(episode) | {
+        "task": json.dumps(episode.task, ensure_ascii=False),
+        "tools": json.dumps(episode.tools, ensure_ascii=False),
+        "truncated": episode.truncated,
+        "truncation_cause": episode.truncation_cause,
+        "num_turns": len(episode.calls),
+        "response_tokens": episode.response_tokens,
+        "messages": [_message_to_row(node) for node in episode.messages],
+        "calls": [vars(call) for call in episode.calls],
+        "tokens": [vars(tokens) for tokens in episode.tokens] if isinstance(episode, TrainEpisode) else None,
+    }
+
+
+def _message_to_row(node: Node) -> dict[str, Any]:
+    calls = [
+        vars(call) | {"arguments": json.dumps(call.arguments, ensure_ascii=False)} for call in node.message.tool_calls
+    ]
+    return vars(node.message) | {"tool_calls": calls, "parent": node.parent, "agent": node.agent}
+
+
+def _from_row(row: dict[str, Any]) -> Episode:
+    mode = TrainEpisode if "tokens" in row else EvalEpisode
+    row |= {
+        "task": json.loads(row["task"]),
+        "tools": json.loads(row["tools"]),
+        "metrics": dict(row["metrics"]),
+        "counts": dict(row["counts"]),
+        "messages": [_message_from_row(message) for message in row["messages"]],
+        "calls": [Call(**call) for call in row["calls"]],
+        "tokens": [Tokens(**tokens) for tokens in row.get("tokens", ())],
+    }
+    return mode(**{field.name: row[field.name] for field in dataclasses.fields(mode)})
+
+
+def _message_from_row(row: dict[str, Any]) -> Node:
+    calls = tuple(ToolCall(call["name"], json.loads(call["arguments"]), call["problem"]) for call in row["tool_calls"])
+    return Node(Message(row["role"], row["content"], calls), row["parent"], row["agent"])
