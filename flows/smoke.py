@@ -10,7 +10,7 @@ from prefect import flow
 from prefect.runtime import flow_run
 
 from rollproof.checks.verdict import Verdict
-from rollproof.concurrency import together
+from rollproof.concurrency import side_by_side
 from rollproof.config import Settings
 from rollproof.loop import Loop
 from rollproof.parts import open_harness
@@ -25,12 +25,14 @@ from tasks.stages import evaluate, judge, probe, roll_out, sync, update, warm_up
 async def smoke(settings: Settings) -> Verdict:
     async with open_run(settings, {"prefect_flow_run_id": str(flow_run.id)}) as run:
         checkpoint, renderer = await fetch_model(run)
-        (environment, schedule), engine, trainer = await together(
-            [install_environment(run), start_engine(run, checkpoint, renderer), load_trainer(run, checkpoint)]
-        )
-        policy = Policy(engine, settings.engine.concurrency)
+        async with side_by_side() as group:
+            installed = group.create_task(install_environment(run))
+            engine = group.create_task(start_engine(run, checkpoint, renderer))
+            trainer = group.create_task(load_trainer(run, checkpoint))
+        environment, schedule = installed.result()
+        policy = Policy(engine.result(), settings.engine.concurrency)
         runner = Runner(environment, await open_harness(run, renderer), policy, renderer, settings.limits)
-        loop = Loop(run, runner, schedule, trainer, checkpoint.dtype)
+        loop = Loop(run, runner, schedule, trainer.result(), checkpoint.dtype)
 
         if settings.warmup.steps:
             await warm_up(loop)

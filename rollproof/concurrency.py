@@ -1,19 +1,27 @@
 """Running coroutines side by side."""
 
 import asyncio
-from collections.abc import Coroutine, Iterable
+import contextlib
+from collections.abc import AsyncIterator, Coroutine, Iterable
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
 
 
-async def together(work: Iterable[Coroutine[Any, Any, Result]]) -> list[Result]:
-    """Like `asyncio.gather`, but the first error cancels the rest, waits for them, and is raised as itself."""
+@contextlib.asynccontextmanager
+async def side_by_side() -> AsyncIterator[asyncio.TaskGroup]:
+    """A task group whose first error is raised as itself, once the other tasks have been cancelled."""
     try:
         async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(coroutine) for coroutine in work]
+            yield group
     except ExceptionGroup as errors:
         first = errors.exceptions[0]
     else:
-        return [task.result() for task in tasks]
+        return
     raise first
+
+
+async def together(work: Iterable[Coroutine[Any, Any, Result]]) -> list[Result]:
+    async with side_by_side() as group:
+        tasks = [group.create_task(coroutine) for coroutine in work]
+    return [task.result() for task in tasks]

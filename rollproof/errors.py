@@ -24,7 +24,7 @@ def suggest(wrong: object, valid: Iterable[str]) -> str:
 
 
 def describe_problems(problems: Iterable[Mapping[str, Any]], keys: Sequence[str], section: str = "") -> str:
-    """Word pydantic's errors for a command line: the key, what is wrong with it, and the nearest thing that is valid."""
+    """Word pydantic's errors for a command line: the key, what is wrong, and the nearest thing that is valid."""
     lines = []
     for problem in problems:
         key = ".".join(str(part) for part in (section, *problem["loc"]) if part != "")

@@ -19,9 +19,7 @@ _FILES = ["*.json", "*.safetensors", "*.jinja", "*.txt", "*.model"]
 def fetch_checkpoint(settings: Settings) -> Checkpoint:
     model, device = settings.model, settings.hardware.device
     if device == "cuda" and not torch.cuda.is_available():
-        raise ConfigError(
-            f"hardware={settings.hardware.name} needs CUDA, and torch {torch.__version__} finds no GPU. Use hardware=cpu."
-        )
+        raise ConfigError(f"hardware={settings.hardware.name} needs CUDA, but torch finds no GPU. Use hardware=cpu.")
     folder, revision = Path(model.name).expanduser(), None
     if not folder.is_dir():
         folder = _download(model.name, model.revision)
@@ -31,7 +29,7 @@ def fetch_checkpoint(settings: Settings) -> Checkpoint:
     window = getattr(AutoConfig.from_pretrained(folder, trust_remote_code=False), "max_position_embeddings", None)
     if window and window < settings.limits.context_tokens:
         raise ConfigError(
-            f"limits.context_tokens={settings.limits.context_tokens} is more than {model.name} can take. Set it to {window} or less."
+            f"limits.context_tokens={settings.limits.context_tokens} is over the model's own limit of {window}."
         )
     dtype = model.dtype if model.dtype != "auto" else "bfloat16" if _computes_in_bf16(device) else "float32"
     return Checkpoint(folder.resolve(), dtype, device, revision)
@@ -62,6 +60,6 @@ def _download(name: str, revision: str | None) -> Path:
 def _computes_in_bf16(device: str) -> bool:
     """Where it is only emulated, bf16 is many times slower than fp32."""
     if device == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     capabilities = torch.cpu.get_capabilities()
     return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))

@@ -16,7 +16,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, get_args
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from envkit import Environment, Options, OptionsError, Session, Split, Task, ToolError
 from envkit.tools import tools_of
@@ -54,13 +54,13 @@ class Host:
                 raise OptionsError(f"env.entry={entry}: {error}") from None
             raise
         bases = (base for ancestor in environment_type.__mro__ for base in vars(ancestor).get("__orig_bases__", ()))
-        options_type = next(
+        options_type: Any = next(
             (argument for base in bases for argument in get_args(base) if isinstance(argument, type)), Options
         )
         try:
-            options = TypeAdapter(options_type).validate_python(args)
+            options = options_type.model_validate(args)
         except ValidationError as error:
-            return {"problems": json.loads(error.json()), "keys": list(options_type.model_fields)}  # type: ignore[attr-defined]
+            return {"problems": json.loads(error.json()), "keys": list(options_type.model_fields)}
         self._build = lambda: environment_type(options)
         return {"problems": [], "keys": []}
 
@@ -72,7 +72,8 @@ class Host:
         return [{"id": task.id, "data": task.data} for task in await _run(self._environment.tasks, split, count, seed)]
 
     async def start(self, session: int, data: dict[str, Any]) -> dict[str, Any]:
-        started = self._sessions[session] = await _run(self._environment.start, Task(data))
+        started: Session = await _run(self._environment.start, Task(data))
+        self._sessions[session] = started
         return {
             "instructions": _text("instructions", started.instructions),
             "prompt": _text("prompt", started.prompt),

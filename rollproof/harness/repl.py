@@ -14,7 +14,7 @@ from rollproof.config import HarnessSettings
 from rollproof.errors import EpisodeError
 
 OUTPUT_BYTES = 2**20
-ARGUMENT_CHARS = 2**22
+ARGUMENT_CHARS = 2**20
 HOST_CALLS = 100_000
 _RESTARTED = "The REPL was restarted, and its variables are gone."
 
@@ -43,7 +43,8 @@ class Repl:
         functions: Mapping[str, Function],
         variables: dict[str, Any],
     ) -> None:
-        self._pool, self._settings, self._functions, self._variables = pool, settings, functions, variables
+        self._pool, self._settings, self._functions = pool, settings, functions
+        self._names = {**variables, **functions}
         self._session: monty.AsyncMontySession | None = None
         self._checkout = contextlib.AsyncExitStack()
 
@@ -82,8 +83,7 @@ class Repl:
             )
             checkout = self._pool.checkout(limits=limits, os_policy={"sleep": "zero"})
             self._session = await self._checkout.enter_async_context(checkout)
-            await self._session.feed_run("", inputs=self._variables)
-        state = await self._session.feed_start(code, external_lookup=dict(self._functions), print_callback=printed)
+        state = await self._session.feed_start(code, external_lookup=self._names, print_callback=printed)
         while not isinstance(state, monty.MontyComplete):
             if isinstance(state, monty.AsyncFunctionSnapshot) and self._is_ours(state):
                 state = await self._answer(state)
@@ -116,7 +116,7 @@ def _as_json(value: Any) -> Any:
         for piece in json.JSONEncoder(allow_nan=False).iterencode(value):
             pieces.append(piece)
             if (size := size + len(piece)) > ARGUMENT_CHARS:
-                raise ValueError(f"they are longer than {ARGUMENT_CHARS} characters")
+                raise StopCodeError(f"Error: a call's arguments are over {ARGUMENT_CHARS} characters.\n{_RESTARTED}")
     except (TypeError, ValueError, RecursionError) as error:
         raise RaiseInSandboxError(f"Arguments must be JSON values: {error}") from None
     return json.loads("".join(pieces))

@@ -26,8 +26,9 @@ class Play:
 
 
 class Harness(Protocol):
-    counters: tuple[str, ...]
-    """The metrics that it counts in `Play.counts`."""
+    @property
+    def counters(self) -> tuple[str, ...]:
+        """The metrics that it counts in `Play.counts`."""
 
     async def run(self, play: Play) -> None: ...
 

@@ -29,7 +29,7 @@ def test_a_game_with_a_detour(game: Game) -> None:
 
 
 def test_mistakes_move_nowhere_and_claims_earn_nothing(game: Game) -> None:
-    with pytest.raises(ToolError, match="No such link on Cat"):
+    with pytest.raises(ToolError, match="no such link"):
         game.click_link("Cheese")
     with pytest.raises(ToolError, match="first page"):
         game.go_back()

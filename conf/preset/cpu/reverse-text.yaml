@@ -7,4 +7,4 @@ env:
 sampling:
   max_tokens: 32
 warmup:
-  steps: 4
+  steps: 3

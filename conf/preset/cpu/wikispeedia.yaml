@@ -9,4 +9,7 @@ sampling:
 limits:
   turns: 3
 warmup:
-  steps: 8
+  steps: 12  # with fewer examples, the model clicks the target even where the page has no such link
+  tasks_per_step: 8
+train:
+  lr: 5.0e-6  # a few short episodes with rewards of 0 or 1 make a noisy gradient

@@ -24,7 +24,7 @@ class Game(Session):
         title = find_title(article, self._links())
         if title is None:
             self._invalid_clicks += 1
-            raise ToolError(f"No such link on {self._trail[-1]}.")
+            raise ToolError("This page has no such link.")
         self._clicks += 1
         self._trail.append(title)
         self.done = title == self._target
