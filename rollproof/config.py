@@ -203,6 +203,18 @@ class CheckSettings(Section):
     """The largest mean gap between engine and trainer logprobs. null is 0.08 in bfloat16 and 0.005 in float32."""
     error_share: Share = 0.05
     """The largest share of a step's or an eval's episodes that may end in an error."""
+    truncation_share: Share = 0.25
+    """The largest share of the model's episodes that may be truncated by one of `truncation_causes`."""
+    truncation_causes: list[Cause] = ["generation", "context"]
+    waive: dict[str, Annotated[str, Field(pattern=r"\S")]] = {}
+    """Checks to leave out, by name, each with the reason that the summary is to show."""
+    extra: dict[str, str] = {}
+    """Your own checks, by name, each as `file.py:function` or `module:function`."""
+
+
+class AuditSettings(Section):
+    tasks: PositiveInt = 8
+    """How many tasks of each split the audit's agents play."""
 
 
 class Settings(Section):
@@ -218,6 +230,7 @@ class Settings(Section):
     train: TrainSettings = TrainSettings()
     eval: EvalSettings = EvalSettings()
     checks: CheckSettings = CheckSettings()
+    audit: AuditSettings = AuditSettings()
     dry_run: bool = False
     """Print the resolved config and the plan, and start nothing."""
 

@@ -28,7 +28,8 @@ _WORST_FIRST = (BROKE, BAD_CONFIG, STATUS["fail"], STATUS["inconclusive"], STATU
 
 
 def main(name: str) -> NoReturn:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
     try:
         status = _guarded(lambda: _command(name, sys.argv[1:]))
     except KeyboardInterrupt:

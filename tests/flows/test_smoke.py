@@ -85,7 +85,7 @@ def test_a_multirun_gives_each_run_its_verdict_and_exits_with_the_worst(tmp_path
     varied, flat, broken = (Folder(tmp_path / name) for name in ("varied", "flat", "broken"))
     assert [run.summary["verdict"] for run in (varied, flat, broken)] == ["pass", "inconclusive", "fail"]
     assert (flat.checks["learning_signal"], broken.checks["errors_in_budget"]) == ("inconclusive", "fail")
-    assert status == 1 and "the grader is broken" in output
+    assert status == 1 and "the grader is broken" in " ".join(output.split())
 
 
 def test_with_no_steps_it_only_samples_and_checks(tmp_path):
