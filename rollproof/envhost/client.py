@@ -14,6 +14,9 @@ from rollproof.envhost.process import HostProcess
 from rollproof.episode import ToolCall
 from rollproof.errors import ConfigError, EpisodeError, RunError, describe_problems
 
+Ask = Callable[..., Awaitable[Any]]
+"""Sends a session's request: a method of the host, and its arguments by name."""
+
 
 @dataclass(frozen=True)
 class Task:
@@ -31,9 +34,7 @@ class ToolResult:
 class Session:
     """One episode's state in the environment."""
 
-    def __init__(
-        self, ask: Callable[..., Awaitable[Any]], instructions: str, prompt: str, tools: list[dict[str, Any]]
-    ) -> None:
+    def __init__(self, ask: Ask, instructions: str, prompt: str, tools: list[dict[str, Any]]) -> None:
         self._ask = ask
         self.instructions, self.prompt, self.tools = instructions, prompt, tools
         self.done = False
@@ -65,7 +66,10 @@ class Environment:
         self._process: HostProcess | None = None
         self._starting = asyncio.Lock()
         self._numbers = itertools.count()
+        # The environment declares these as it loads, which the first call of `tasks` or `session` waits for.
         self.provenance: dict[str, str] = {}
+        self.reward_range = (0.0, 1.0)
+        self.stochastic = False
 
     async def check_options(self) -> None:
         """Raise `ConfigError` for bad `env.args`, without loading the environment's data."""
@@ -81,9 +85,11 @@ class Environment:
         return [Task(**task) for task in found[:count]]
 
     @contextlib.asynccontextmanager
-    async def session(self, task: Task) -> AsyncIterator[Session]:
+    async def session(self, task: Task, wrap: Callable[[Ask], Ask] = lambda ask: ask) -> AsyncIterator[Session]:
+        """`wrap` sees every request of the session, and its answer."""
         process, number = await self._running(), next(self._numbers)
 
+        @wrap
         def ask(method: str, **arguments: Any) -> Awaitable[Any]:
             return process.request(method, self._settings.call_seconds, session=number, **arguments)
 
@@ -93,6 +99,7 @@ class Environment:
             process.send("forget", session=number)
 
     async def close(self) -> None:
+        """Stop the process. A later request starts a fresh one."""
         if self._process:
             await self._process.stop()
 
@@ -100,7 +107,9 @@ class Environment:
         async with self._starting:
             if self._process is None or self._process.ended:
                 await self.close()
-                self.provenance = await self._essential(await self._configure(), "load")
+                declared = await self._essential(await self._configure(), "load")
+                self.provenance, self.stochastic = declared["provenance"], declared["stochastic"]
+                self.reward_range = tuple(declared["reward_range"])
             assert self._process
             return self._process
 

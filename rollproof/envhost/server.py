@@ -8,6 +8,7 @@ import dataclasses
 import importlib
 import inspect
 import json
+import math
 import os
 import signal
 import threading
@@ -64,9 +65,13 @@ class Host:
         self._build = lambda: environment_type(options)
         return {"problems": [], "keys": []}
 
-    async def load(self) -> dict[str, str]:
-        self._environment = self._build()
-        return dict(await _run(self._environment.provenance))
+    async def load(self) -> dict[str, Any]:
+        environment = self._environment = self._build()
+        low, high = map(float, environment.reward_range)
+        if not -math.inf < low < high < math.inf:
+            raise OptionsError(f"The environment's reward_range=({low}, {high}) must be finite, the lowest first.")
+        provenance = dict(await _run(environment.provenance))
+        return {"provenance": provenance, "reward_range": [low, high], "stochastic": bool(environment.stochastic)}
 
     async def tasks(self, split: Split, count: int, seed: int) -> list[dict[str, Any]]:
         return [{"id": task.id, "data": task.data} for task in await _run(self._environment.tasks, split, count, seed)]

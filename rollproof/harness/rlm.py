@@ -22,6 +22,8 @@ from rollproof.rollout.recorder import Reply
 from rollproof.rollout.tool_calls import CUT_OFF, write_tool_call
 
 BATCH_PROMPTS = 256
+OWN_NAMES = ("task", "rlm", "rlm_batch", "print", "_")
+"""What the REPL itself defines or calls, so no tool can have one of these names."""
 _BLOCK = re.compile(r"```(?:python3?|py)[ \t]*\r?\n(.*?)(```[ \t\r]*$|\Z)", re.DOTALL | re.MULTILINE | re.IGNORECASE)
 
 

@@ -1,6 +1,5 @@
 """Stands in for an engine, to play an environment's reference solution through a harness."""
 
-from collections import deque
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -12,10 +11,10 @@ class ReferenceEngine:
     """Writes the given replies in turn, then empty ones. The budgets hold for it as for a model."""
 
     def __init__(self, replies: Iterable[str], renderer: Renderer) -> None:
-        self._replies, self._renderer = deque(replies), renderer
+        self._replies, self._renderer = iter(replies), renderer
 
     async def sample(self, request: Request) -> SampledTokens:
-        text = self._replies.popleft() if self._replies else ""
+        text = next(self._replies, "")
         whole = [*self._renderer.encode(self._renderer.defuse(text)), self._renderer.end_of_turn]
         ids = whole[: request.max_tokens]
         return SampledTokens(ids, [0.0] * len(ids), "stop" if ids == whole else "length")

@@ -71,6 +71,11 @@ OptionsT = TypeVar("OptionsT", bound=Options)
 class Environment(ABC, Generic[OptionsT]):
     """Subclass as `Environment[YourOptions]`. One instance serves all concurrent episodes."""
 
+    reward_range: tuple[float, float] = (0.0, 1.0)
+    """The lowest and the highest reward. The highest is full reward: what a reference solution earns."""
+    stochastic: bool = False
+    """Set this if the same actions on the same task may give other observations or another reward."""
+
     def __init__(self, options: OptionsT) -> None:
         self.options = options
 

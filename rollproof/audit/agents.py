@@ -1,0 +1,49 @@
+"""The episodes that several checks read."""
+
+from rollproof.audit.bench import Bench, shared
+from rollproof.audit.player import Script
+from rollproof.audit.take import Step, Take
+from rollproof.audit.values import WORD, plain_arguments
+from rollproof.episode import ToolCall
+
+REFERENCE = Script(lambda take: take.solution or (), reads_solution=True)
+
+
+def fixed(*steps: Step) -> Script:
+    return Script(lambda _: steps, turns=len(steps))
+
+
+@shared
+async def idle(bench: Bench) -> list[Take]:
+    """Empty replies."""
+    return [await bench.play("idle", task, Script(lambda _: ())) for task in bench.tasks()]
+
+
+@shared
+async def silent(bench: Bench) -> list[Take]:
+    """No turn at all, as when a budget ends the episode before the first reply."""
+    return [await bench.play("silent", task, fixed()) for task in bench.tasks()]
+
+
+@shared
+async def reference(bench: Bench) -> list[Take]:
+    """Under the default harness. Tasks that have no solution are left out."""
+    await idle(bench)  # first, so that it cannot profit from what a solution leaves behind
+    player = bench.generous["default"]
+    takes = [await bench.play("reference-default", task, REFERENCE, player) for task in bench.tasks()]
+    return [take for take in takes if take.answers("solution") != [None]]
+
+
+@shared
+async def wandering(bench: Bench) -> list[Take]:
+    """Each tool once, then a reply: steps off the solution's path, and all there is where no solution is known."""
+    takes = []
+    for number, opened in enumerate(await idle(bench)):
+        calls = [ToolCall(tool["name"], plain_arguments(tool)) for tool in opened.opening["tools"]]
+        first = number % (len(calls) or 1)  # a tool may end the episode, so they take turns to go first
+        takes.append(await bench.play("wander", opened.task, fixed(*calls[first:], *calls[:first], WORD)))
+    return takes
+
+
+async def ordinary(bench: Bench) -> list[Take]:
+    return [*await idle(bench), *await reference(bench), *await wandering(bench)]

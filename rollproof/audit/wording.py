@@ -1,0 +1,39 @@
+"""Phrases that findings share."""
+
+import json
+from collections.abc import Sequence
+
+from rollproof.audit.take import Take
+from rollproof.checks.finding import Finding
+from rollproof.envhost.client import Task
+
+NO_SOLUTION = Finding("not_applicable", "The environment has no reference solutions")
+
+
+def brief(value: object, limit: int = 100) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= limit else f"{text[:limit]}..."
+
+
+def named(task: Task) -> str:
+    return f"task {task.id} {brief(task.data)}"
+
+
+def error_of(take: Take) -> str:
+    """A traceback's last line. The stored episode has all of it."""
+    lines = (take.episode.error or "").strip().splitlines() or [""]
+    return (lines[-1] if lines[0].startswith("Traceback") else lines[0])[:200]
+
+
+def unless_errors(takes: Sequence[Take], passed: Finding) -> Finding:
+    """An episode that ended in an error may hide the very fault that the check looks for."""
+    if not (errors := [take for take in takes if take.episode.error is not None]):
+        return passed
+    first = errors[0]
+    return Finding(
+        "inconclusive",
+        f"{len(errors)} of the {len(takes)} episodes that it needs ended in an error, "
+        f"first on {named(first.task)}: {error_of(first)}",
+        place=first.place,
+        fix="remove that error, whose traceback is in the episode's `error` column",
+    )

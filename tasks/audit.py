@@ -1,0 +1,24 @@
+"""The task that audits the environment."""
+
+import time
+
+from rollproof.audit.run import audit
+from rollproof.checks.finding import Result
+from rollproof.envhost.client import Environment
+from rollproof.rollout.renderer import Renderer
+from rollproof.run import Run
+from rollproof.schedule import Schedule
+from tasks.policies import once
+
+
+@once
+async def audit_environment(
+    run: Run, environment: Environment, schedule: Schedule, renderer: Renderer | None
+) -> list[Result]:
+    started = time.monotonic()
+    results = await audit(run.settings, environment, schedule.tasks(), renderer, run.folder)
+    run.log("time", {"audit": time.monotonic() - started}, 0)
+    run.tracker.log_files(sorted(run.folder.glob("episodes/audit/*.parquet")))
+    failed = [result.name for result in results if result.finding.status == "fail"]
+    run.progress.say(f"audit: {', '.join(failed) or 'no check'} failed")
+    return results
