@@ -200,7 +200,13 @@ class EvalSettings(Section):
 
 class CheckSettings(Section):
     logprob_gap: PositiveFloat | None = None
-    """The largest mean gap between engine and trainer logprobs. null is 0.08 in bfloat16 and 0.005 in float32."""
+    """The largest mean gap between engine and trainer logprobs. null follows the engine and dtype: 0.08 in bfloat16."""
+    packing_gap: PositiveFloat | None = None
+    """The largest mean gap between packed and solo logprobs. null follows the dtype."""
+    surprise: PositiveFloat = 5
+    """By how many standard errors sampled tokens may be likelier, or less likely, than fair draws."""
+    moved_share: Share = 0.9
+    """The least share of the master weights with a gradient that a step must change."""
     error_share: Share = 0.05
     """The largest share of a step's or an eval's episodes that may end in an error."""
     truncation_share: Share = 0.25
@@ -208,13 +214,15 @@ class CheckSettings(Section):
     truncation_causes: list[Cause] = ["generation", "context"]
     waive: dict[str, Annotated[str, Field(pattern=r"\S")]] = {}
     """Checks to leave out, by name, each with the reason that the summary is to show."""
-    extra: dict[str, str] = {}
+    extra: dict[Annotated[str, Field(pattern=r"^\w+$")], str] = {}
     """Your own checks, by name, each as `file.py:function` or `module:function`."""
 
 
 class AuditSettings(Section):
     tasks: PositiveInt = 8
     """How many tasks of each split the audit's agents play."""
+    draw: PositiveInt = 256
+    """How many tasks of each split are drawn, beside the run's own, to look for one that is in both."""
 
 
 class Settings(Section):

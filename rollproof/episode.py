@@ -6,6 +6,13 @@ from typing import Any, Literal, get_args
 Finish = Literal["stop", "length"]
 Cause = Literal["generation", "context", "turns", "tool_calls", "time"]
 CAUSES: tuple[Cause, ...] = get_args(Cause)
+BUDGET_SETTINGS: dict[Cause, str] = {
+    "generation": "sampling.max_tokens",
+    "context": "limits.context_tokens",
+    "turns": "limits.turns",
+    "tool_calls": "limits.tool_calls",
+    "time": "limits.seconds",
+}
 
 
 @dataclass(frozen=True)
@@ -46,6 +53,8 @@ class Call:
     finish: Finish
     prompt_tokens: int
     response_tokens: int
+    max_tokens: int
+    """What it was allowed: `sampling.max_tokens`, or the room left in the window."""
     forked: bool
     """The template rewrote the history, so the prompt does not extend the parent's ids."""
 
@@ -60,6 +69,8 @@ class Tokens:
     """The loss mask is exactly these."""
     logprobs: list[float]
     trainer_logprobs: list[float] | None = None
+    engine_prompt_ids: list[int] | None = None
+    """The whole prompt as the engine read it, only if that is not what it was sent."""
 
 
 @dataclass(kw_only=True)
@@ -122,3 +133,21 @@ class TrainEpisode(Episode):
         for tokens in (self.tokens[index] for index in reversed(lineage)):
             ids[tokens.shared :] = tokens.prompt_ids + tokens.sampled_ids
         return ids
+
+
+@dataclass(frozen=True)
+class Update:
+    """One optimiser step."""
+
+    loss: float
+    """The mean over the batch's loss tokens."""
+    grad_norm: float
+    """Before clipping. If it is not finite, no step was taken."""
+    moved_share: float | None
+    """Of the master weights that had a gradient, the share that changed. None if none had one."""
+    loss_tokens: int
+    packed_tokens: int
+    """What the forward passes computed, shared prefixes once."""
+
+    def metrics(self) -> dict[str, float]:
+        return {name: value for name, value in vars(self).items() if value is not None}

@@ -1,15 +1,15 @@
 """The stages of a smoke. Steps count from 1: step k samples from version k - 1 of the weights, and makes version k."""
 
-import dataclasses
+from collections.abc import Sequence
 from typing import Literal, TypeVar
 
-from rollproof.checks.errors import check_errors
-from rollproof.checks.logprobs import LIMITS, check_logprobs
-from rollproof.checks.signal import check_signal
-from rollproof.checks.verdict import Check
+from rollproof.checks.catalogue import run_checks
+from rollproof.checks.evidence import Evidence
+from rollproof.checks.finding import Result
+from rollproof.checks.verdict import Verdict
 from rollproof.episode import Episode, EvalEpisode, TrainEpisode
-from rollproof.errors import ConfigError, RunError
-from rollproof.models import on_torch_thread
+from rollproof.models import Checkpoint, on_torch_thread
+from rollproof.probes.prober import Prober
 from rollproof.report.metrics import episode_metrics, training_metrics
 from rollproof.rollout.runner import Runner, Stage
 from rollproof.run import Run
@@ -19,41 +19,40 @@ from rollproof.train.advantages import assign_advantages
 from rollproof.train.trainer import Trainer
 
 Mode = TypeVar("Mode", bound=Episode)
-PROBE_ATTEMPTS = 2
 
 
 class Loop:
-    def __init__(self, run: Run, runner: Runner, schedule: Schedule, trainer: Trainer, dtype: str) -> None:
-        self.run, self._runner, self._schedule, self._trainer, self._dtype = run, runner, schedule, trainer, dtype
-        self._settings = run.settings
-        self._episodes: list[Episode] = []
-        self._grad_norms: dict[str, float] = {}
+    def __init__(self, run: Run, runner: Runner, schedule: Schedule, trainer: Trainer, checkpoint: Checkpoint) -> None:
+        self._run, self._settings, self._runner, self._schedule, self._trainer = (
+            run,
+            run.settings,
+            runner,
+            schedule,
+            trainer,
+        )
+        self._evidence = Evidence(run.settings, runner.renderer, checkpoint.dtype, runner.environment.reward_range)
+        self._prober = Prober(run, self._evidence, runner.policy, trainer, checkpoint)
 
     async def warm_up(self) -> None:
         """Fine-tune on reference solutions, played through the harness. The result is version 0."""
-        warmup = self._settings.warmup
+        warmup, progress = self._settings.warmup, self._run.progress
         stage = Stage("warmup", 0, self._schedule.warmup_tasks(), 1, self._settings.sampling, "", reference=True)
         batch = await self._play(stage, TrainEpisode)
-        self.run.log("warmup", episode_metrics(batch.episodes), 0)
-        self.run.tracker.log_files(batch.files)
+        self._evidence.references = batch.episodes
+        self._run.log("warmup", episode_metrics(batch.episodes), 0)
+        self._run.tracker.log_files(batch.files)
         whole = sorted((e for e in batch.episodes if e.error is None and not e.truncated), key=lambda e: e.group)
-        if not whole:
-            first = batch.episodes[0]
-            if first.error is not None:
-                raise RunError(f"No reference solution could be played for the warm-up:\n{first.error}")
-            key = {"generation": "sampling.max_tokens", "context": "limits.context_tokens", "time": "limits.seconds"}
-            cause = str(first.truncation_cause)
-            raise ConfigError(f"No reference solution fits the budgets. Raise {key.get(cause, f'limits.{cause}')}.")
-        if left_out := len(batch.episodes) - len(whole):
-            self.run.progress.say(f"warm-up leaves out {left_out} reference solutions that were truncated or failed")
+        progress.say(
+            f"warm-up: {len(whole)} of {len(batch.episodes)} reference solutions ran whole, and will be imitated"
+        )
         for step, start in enumerate(range(0, len(whole), warmup.tasks_per_step), 1):
-            update = await on_torch_thread(
-                self._trainer.imitate, whole[start : start + warmup.tasks_per_step], warmup.lr
-            )
-            self._grad_norms[f"warm-up step {step}"] = update.grad_norm
-            self.run.log("warmup", dataclasses.asdict(update), step)
-            self.run.progress.say_if_quiet(f"warm-up step {step} of {warmup.steps}: loss {update.loss:.2f}")
-        self.run.progress.say(f"warm-up: loss {update.loss:.2f} after {step} steps")
+            with self._run.timing("warmup"):
+                update = await on_torch_thread(
+                    self._trainer.imitate, whole[start : start + warmup.tasks_per_step], warmup.lr
+                )
+            self._evidence.warmup_updates[step] = update
+            self._run.log("warmup", update.metrics(), step)
+            progress.say_if_quiet(f"warm-up step {step} of {warmup.steps}: loss {update.loss:.2f}")
         self._trainer.optimiser.forget_moments()  # or the warm-up's momentum would go on working in RL's name
 
     async def evaluate(self, name: Literal["eval_before", "eval"]) -> None:
@@ -64,61 +63,61 @@ class Loop:
         tasks, seed = self._schedule.eval_tasks, f"{settings.run.seed}/eval"
         stage = Stage(name, self._runner.policy.version, tasks, settings.eval.attempts, sampling, seed)
         batch = await self._play(stage, EvalEpisode)
-        self.run.report(batch, episode_metrics(batch.episodes))
+        self._evidence.episodes += batch.episodes
+        self._run.report(batch, episode_metrics(batch.episodes))
 
     async def roll_out(self, step: int) -> Batch[TrainEpisode]:
-        return await self._sample("train", step, self._settings.train.group_size)
+        settings, tasks = self._settings, self._schedule.train_tasks(step)
+        stage = Stage("train", step, tasks, settings.train.group_size, settings.sampling, f"{settings.run.seed}/{step}")
+        batch = await self._play(stage, TrainEpisode)
+        self._evidence.episodes += batch.episodes
+        return batch
 
     async def update(self, batch: Batch[TrainEpisode]) -> None:
-        train, temperature = self._settings.train, self._settings.sampling.temperature
+        train, temperature, update = self._settings.train, self._settings.sampling.temperature, None
         assign_advantages(batch.episodes, train.truncation_penalty, train.penalised_causes)
-        update = None
         if train.steps:
-            update = await on_torch_thread(self._trainer.reinforce, batch.episodes, train.lr, temperature, train.clip)
-        if update:
-            self._grad_norms[f"step {batch.step}"] = update.grad_norm
-            self.run.log("train", dataclasses.asdict(update), batch.step)
-        else:
-            await on_torch_thread(self._trainer.measure, batch.episodes, temperature)
-        self._report(batch)
+            with self._run.timing("updates"):
+                update = await on_torch_thread(
+                    self._trainer.reinforce, batch.episodes, train.lr, temperature, train.clip
+                )
+        with self._run.timing("checks"):
+            if update:
+                self._evidence.updates[batch.step] = update
+                await self._prober.after_update(batch.episodes)
+            elif "logprobs_agree" not in self._settings.checks.waive:
+                await on_torch_thread(self._trainer.measure, batch.episodes, temperature)
+        batch.save(changed=True)
+        metrics = episode_metrics(batch.episodes) | training_metrics(batch.episodes)
+        self._run.report(batch, metrics | (update.metrics() if update else {}))
 
     async def sync(self, version: int) -> None:
-        await self._runner.policy.sync(await on_torch_thread(self._trainer.weights), version)
+        with self._run.timing("syncs"):
+            weights = await on_torch_thread(self._trainer.weights)
+            await self._runner.policy.sync(weights, version)
+        with self._run.timing("checks"):
+            await self._prober.after_sync(weights, version)
 
-    async def probe(self) -> None:
-        """No step samples from the last weights, yet the last eval runs on them: compare their logprobs too."""
-        batch = await self._sample("probe", self._settings.train.steps + 1, PROBE_ATTEMPTS)
-        await on_torch_thread(self._trainer.measure, batch.episodes, self._settings.sampling.temperature)
-        self._report(batch)
+    async def probe_sync(self) -> None:
+        with self._run.timing("checks"):
+            await self._prober.perturbed_sync()
 
-    def checks(self) -> list[Check]:
-        limits = self._settings.checks
-        sampled = [e for e in self._episodes if isinstance(e, TrainEpisode) and e.stage != "warmup"]
-        return [
-            check_logprobs(sampled, range(self._settings.train.steps + 1), limits.logprob_gap or LIMITS[self._dtype]),
-            check_signal([episode for episode in sampled if episode.stage == "train"], self._grad_norms),
-            check_errors(self._episodes, limits.error_share),
-        ]
+    async def probe_policy(self) -> None:
+        with self._run.timing("checks"):
+            await self._prober.last_weights()
 
-    async def _sample(self, name: str, step: int, attempts: int) -> Batch[TrainEpisode]:
-        seed = f"{self._settings.run.seed}/{step}"
-        stage = Stage(name, step, self._schedule.train_tasks(step), attempts, self._settings.sampling, seed)
-        return await self._play(stage, TrainEpisode)
+    def conclude(self, audited: Sequence[Result]) -> Verdict:
+        with self._run.timing("checks"):
+            results = run_checks(self._evidence)
+        return self._run.conclude([*audited, *results])
 
     async def _play(self, stage: Stage, mode: type[Mode]) -> Batch[Mode]:
-        batch = Batch[Mode](self.run.folder, stage.name, stage.step)
+        batch, planned = Batch[Mode](self._run.folder, stage.name, stage.step), len(stage.tasks) * stage.attempts
 
         def finished(episode: Mode) -> None:
             batch.episodes.append(episode)
-            self.run.progress.say_if_quiet(
-                f"{stage.name}: {len(batch.episodes)} of {len(stage.tasks) * stage.attempts} episodes"
-            )
+            self._run.progress.say_if_quiet(f"{stage.name}: {len(batch.episodes)} of {planned} episodes")
 
-        await batch.fill(self._runner.run(stage, mode, finished))
-        self._episodes += batch.episodes
+        with self._run.timing("rollouts"):
+            await batch.fill(self._runner.run(stage, mode, finished))
         return batch
-
-    def _report(self, batch: Batch[TrainEpisode]) -> None:
-        batch.save(changed=True)
-        extra = training_metrics(batch.episodes)
-        self.run.report(batch, episode_metrics(batch.episodes) | extra)

@@ -2,7 +2,7 @@
 
 import asyncio
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,6 +37,19 @@ class Checkpoint:
             self.folder, dtype=getattr(torch, self.dtype), attn_implementation=attention
         )
         return model.to(self.device)
+
+
+def keep_residuals_in_fp32(model: Any) -> None:
+    """Products stay in bf16, but the running sum between layers does not round. That lowers the noise in logprobs."""
+    if model.dtype != torch.float32:
+        model.get_input_embeddings().register_forward_hook(lambda _module, _ids, embedded: embedded.float())
+        for module in (model.get_decoder(), model.get_output_embeddings()):
+            module.forward = torch.autocast(model.device.type, model.dtype)(module.forward)
+
+
+def sample_of(tensors: Iterable[torch.Tensor]) -> torch.Tensor:
+    """About one value in a hundred, from the same places each time. The stride is prime, to fall on every column."""
+    return torch.cat([tensor.detach().flatten()[::101].float() for tensor in tensors])
 
 
 def attention_span(config: PreTrainedConfig) -> int:

@@ -1,14 +1,12 @@
-"""Starts the parts of a run that do not depend on each other. Each is stopped when the run ends."""
+"""Starts the parts of a run that hold or drive the model. Each is stopped when the run ends."""
 
 import asyncio
 
 import torch
 
-from rollproof import pins
 from rollproof.engine import vllm
 from rollproof.engine.embedded import EmbeddedEngine
 from rollproof.engine.interface import Engine
-from rollproof.envhost.client import Environment
 from rollproof.harness.default import DefaultHarness
 from rollproof.harness.rlm import open_rlm
 from rollproof.hub import fetch_checkpoint, load_renderer
@@ -16,25 +14,7 @@ from rollproof.models import Checkpoint, on_torch_thread
 from rollproof.rollout.play import Harness
 from rollproof.rollout.renderer import Renderer
 from rollproof.run import Run
-from rollproof.schedule import Schedule
 from rollproof.train.trainer import Trainer
-
-
-async def install_environment(run: Run) -> tuple[Environment, Schedule]:
-    settings = run.settings
-    pin = pins.resolve(settings.env)
-    installation = await asyncio.to_thread(pins.install, pin)
-    environment = Environment(settings.env, installation.python, run.folder / "logs" / "environment.log")
-    run.resources.push_async_callback(environment.close)
-    schedule = await Schedule.draw(environment, settings)
-    run.pin("env", pin.describe() | {"data": environment.provenance, "packages": installation.packages})
-    facts = ", ".join(
-        f"{key} {value[:12]}" for key, value in (pin.describe() | environment.provenance).items() if key != "repository"
-    )
-    run.progress.say(f"{settings.env.name} is installed: {facts}")
-    if len(schedule.eval_tasks) < settings.eval.tasks:
-        run.progress.say(f"it has only {len(schedule.eval_tasks)} eval tasks, not eval.tasks={settings.eval.tasks}")
-    return environment, schedule
 
 
 async def fetch_model(run: Run) -> tuple[Checkpoint, Renderer]:

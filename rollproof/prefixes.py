@@ -5,7 +5,7 @@ import operator
 from collections.abc import Sequence
 
 
-def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
+def shared_length(first: Sequence[object], second: Sequence[object]) -> int:
     """The length of the longest common prefix."""
     differences = itertools.compress(itertools.count(), map(operator.ne, first, second))
     return next(differences, min(len(first), len(second)))

@@ -3,24 +3,26 @@
 import contextlib
 import dataclasses
 import importlib.metadata
-import json
-import math
 import secrets
 import shutil
 import time
 import traceback
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import yaml
+from pydantic_core import to_json
 
-from rollproof.checks.verdict import Check, Verdict, verdict_of
+from rollproof.checks.finding import Result
+from rollproof.checks.verdict import Verdict, coverage, verdict_of
 from rollproof.config import Settings
 from rollproof.episode import Episode
 from rollproof.errors import ConfigError, RunError
 from rollproof.paths import home
 from rollproof.plan import check_run_folder, title
+from rollproof.report.junit import junit
 from rollproof.report.terminal import Progress, Row, describe, print_summary
 from rollproof.report.tracking import Tracker
 from rollproof.store import FORMAT_VERSION
@@ -31,14 +33,15 @@ _PACKAGES = ("rollproof", "torch", "transformers", "peft", "pydantic-monty")
 
 
 class Run:
-    def __init__(self, settings: Settings, folder: Path, tracker: Tracker) -> None:
+    def __init__(self, settings: Settings, folder: Path, tracker: Tracker, title: str) -> None:
         self.settings, self.folder, self.tracker = settings, folder, tracker
-        self.progress = Progress()
+        self.title, self.progress = title, Progress()
         self.resources = contextlib.AsyncExitStack()
         """What must be stopped when the run ends."""
         self._pins: dict[str, Any] = {}
         self._metrics: dict[str, float] = {}
         self._rows: list[Row] = []
+        self._seconds: dict[str, float] = defaultdict(float)
 
     def pin(self, name: str, facts: Mapping[str, Any]) -> None:
         """Record what a part of the run resolved to."""
@@ -60,21 +63,31 @@ class Run:
         self._rows.append((name, metrics))
         self.progress.say(f"{name}: {describe(metrics)}")
 
-    def conclude(self, checks: Sequence[Check]) -> Verdict:
-        verdict = verdict_of(checks)
-        self.log("time", {"total": self.progress.seconds}, 0)
+    @contextlib.contextmanager
+    def timing(self, name: str) -> Iterator[None]:
+        """Adds to `time/<name>`, in seconds."""
+        started = time.monotonic()
+        yield
+        self._seconds[name] += time.monotonic() - started
+
+    def conclude(self, results: Sequence[Result]) -> Verdict:
+        verdict = verdict_of(results)
+        self.log("time", {**self._seconds, "total": self.progress.seconds}, 0)
         summary = {
             "format_version": FORMAT_VERSION,
             "verdict": verdict,
-            "checks": [dataclasses.asdict(check) for check in checks],
-            "metrics": {name: value if math.isfinite(value) else None for name, value in self._metrics.items()},
+            "coverage": coverage(results),
+            "checks": [
+                {"name": r.name, "scope": r.scope, "detail": r.finding.detail, **dataclasses.asdict(r.finding)}
+                for r in results
+            ],
+            "metrics": self._metrics,
             "mlflow_run_id": self.tracker.run_id,
         }
-        self._publish("summary.json", json.dumps(summary, indent=2))
-        self.tracker.log_tags({"verdict": verdict})
-        print_summary(
-            title(self.settings), verdict, checks, self._rows, self.folder, self.tracker.run_id, self.tracker.local_uri
-        )
+        self._publish("junit.xml", junit(self.title, results))
+        self.tracker.log_tags({"verdict": verdict} | {f"check.{r.name}": r.finding.status for r in results})
+        self._publish("summary.json", to_json(summary, indent=2, inf_nan_mode="null", fallback=float).decode())
+        print_summary(self.title, results, self._rows, self.folder, self.tracker.run_id, self.tracker.local_uri)
         return verdict
 
     def _publish(self, name: str, text: str) -> None:
@@ -83,20 +96,26 @@ class Run:
 
 
 @contextlib.asynccontextmanager
-async def open_run(settings: Settings, tags: Mapping[str, str]) -> AsyncIterator[Run]:
+async def open_run(settings: Settings, tags: Mapping[str, str], flow: str = "smoke") -> AsyncIterator[Run]:
     folder = _claim_folder(settings)
     try:
         tracker = Tracker(settings.run.experiment, folder.name, folder)
     except BaseException:
         _release_folder(folder)
         raise
-    run = Run(settings, folder, tracker)
+    run = Run(settings, folder, tracker, title(settings, flow))
     try:
         async with run.resources:
-            run.progress.say(f"{title(settings)} in {folder}")
+            run.progress.say(f"{run.title} in {folder}")
             tracker.log_parameters(settings.model_dump())
             tracker.log_tags(
-                {"env": settings.env.name, "harness": settings.harness.name, "run_dir": str(folder), **tags}
+                {
+                    "flow": flow,
+                    "env": settings.env.name,
+                    "harness": settings.harness.name,
+                    "run_dir": str(folder),
+                    **tags,
+                }
             )
             run.pin("packages", {name: importlib.metadata.version(name) for name in _PACKAGES})
             yield run

@@ -1,7 +1,7 @@
 """Which tasks each stage of a run gets."""
 
 import itertools
-from typing import Self
+from typing import Literal, Self
 
 from rollproof.config import Settings
 from rollproof.envhost.client import Environment, Task
@@ -15,9 +15,12 @@ class Schedule:
 
     @classmethod
     async def draw(cls, environment: Environment, settings: Settings) -> Self:
-        needed = _first_task_of(settings.train.steps + 2, settings)  # the step after the last is the probe
+        needed = _first_task_of(max(settings.train.steps, 1) + 1, settings)
         train_tasks = await environment.tasks("train", needed, settings.run.seed)
         return cls(settings, train_tasks, await environment.tasks("eval", settings.eval.tasks, settings.run.seed))
+
+    def tasks(self) -> dict[Literal["train", "eval"], list[Task]]:
+        return {"train": self._train_tasks, "eval": self.eval_tasks}
 
     def warmup_tasks(self) -> list[Task]:
         return self._between(0, _first_task_of(1, self._settings))

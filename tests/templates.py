@@ -18,12 +18,15 @@ CONTROL = [
 MARKUP = ["<think>", "</think>", "<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>"]
 
 
+def template_text(name):
+    return importlib.metadata.distribution("trl").locate_file(f"trl/chat_templates/{name}.jinja").read_text()
+
+
 @functools.cache
 def tokenizer_for(folder, template):
     tokenizer = AutoTokenizer.from_pretrained(folder)
     if template:
-        file = importlib.metadata.distribution("trl").locate_file(f"trl/chat_templates/{template}.jinja")
-        tokenizer.chat_template = file.read_text()
+        tokenizer.chat_template = template_text(template)
         tokenizer.add_tokens(CONTROL, special_tokens=True)
         tokenizer.add_tokens(MARKUP)
         if not template.startswith("qwen"):

@@ -32,6 +32,6 @@ def episode(*turns, reward=None, advantage=None, group=0, name="episode", **fiel
         parent = place[0] if place else index - 1 if index else None
         whole = 0 if parent is None else len(built.ids(parent))
         shared = place[1] if len(place) > 1 else whole
-        built.calls.append(Call(0, parent, 0, "stop", shared + len(prompt), len(sampled), shared < whole))
+        built.calls.append(Call(0, parent, 0, "stop", shared + len(prompt), len(sampled), 512, shared < whole))
         built.tokens.append(Tokens(shared, list(prompt), list(sampled), [-4.5] * len(sampled)))
     return built

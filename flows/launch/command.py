@@ -16,7 +16,6 @@ import yaml
 
 from flows.launch.compose import choices, compose, expand
 from flows.launch.prefect_server import prefect_api
-from rollproof.checks.verdict import Verdict
 from rollproof.config import Settings
 from rollproof.errors import ConfigError, RunError
 from rollproof.plan import plan, preflight, title
@@ -48,13 +47,13 @@ def _command(name: str, arguments: Sequence[str]) -> int:
     if len(set(folders)) < len(folders):
         raise ConfigError("With -m, each run needs its own run.dir, as in 'run.dir=runs/${env.name}-${run.seed}'.")
     for settings in runs:
-        preflight(settings)
+        preflight(settings, name)
         if settings.dry_run:
-            _print_plan(settings)
+            _print_plan(settings, name)
     if not (runs := [settings for settings in runs if not settings.dry_run]):
         return 0
 
-    print("Starting Prefect and loading torch...", file=sys.stderr)
+    print("Starting Prefect...", file=sys.stderr)
     for variable, value in (
         ("HF_HUB_DISABLE_PROGRESS_BARS", "1"),
         ("MLFLOW_LOGGING_LEVEL", "ERROR"),
@@ -64,7 +63,7 @@ def _command(name: str, arguments: Sequence[str]) -> int:
     with prefect_api(meanwhile=lambda: importlib.import_module(f"flows.{name}")):
         flow = getattr(sys.modules[f"flows.{name}"], name)
         gc.freeze()  # the libraries' million objects need not be searched for garbage again and again
-        statuses = [_guarded(lambda: STATUS[_run_until_signal(flow(settings))]) for settings in runs]  # noqa: B023
+        statuses = [_guarded(lambda: _run_until_signal(_status_of(flow, settings))) for settings in runs]  # noqa: B023
     return min(statuses, key=_WORST_FIRST.index)
 
 
@@ -81,7 +80,14 @@ def _guarded(action: Callable[[], int]) -> int:
         return BROKE
 
 
-def _run_until_signal(flow_run: Coroutine[Any, Any, Verdict]) -> Verdict:
+async def _status_of(flow: Any, settings: Settings) -> int:
+    state = await flow(settings, return_state=True)
+    if state.name.lower() not in STATUS:
+        await state.aresult()  # raises what broke the run
+    return STATUS[state.name.lower()]
+
+
+def _run_until_signal(flow_run: Coroutine[Any, Any, int]) -> int:
     """On a thread, so that a signal arrives as a cancellation at an `await`, not as an exception in mid-write."""
     loop = asyncio.new_event_loop()
     task = loop.create_task(flow_run)
@@ -97,10 +103,10 @@ def _run_until_signal(flow_run: Coroutine[Any, Any, Verdict]) -> Verdict:
         gc.collect()  # the next run needs this one's memory
 
 
-def _print_plan(settings: Settings) -> None:
+def _print_plan(settings: Settings, name: str) -> None:
     print(yaml.safe_dump(settings.model_dump(), sort_keys=False, allow_unicode=True))
-    print(f"# Plan for {title(settings)}")
-    for number, stage in enumerate(plan(settings), 1):
+    print(f"# Plan for {title(settings, name)}")
+    for number, stage in enumerate(plan(settings, name), 1):
         print(f"# {number}. {stage}")
 
 

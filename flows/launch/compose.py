@@ -24,6 +24,7 @@ from rollproof.keys import flatten
 from rollproof.paths import SHIPPED
 
 GROUPS = ("env", "harness", "model", "engine", "hardware")
+_OPEN_MAPPINGS = ("checks.waive.", "checks.extra.", "model.template_args.")
 
 
 def _defaults(section: type[BaseModel]) -> dict[str, Any]:
@@ -79,12 +80,22 @@ def compose(overrides: Sequence[str]) -> Settings:
     for override in parsed:
         key = override.key_or_group
         known = any(f"{other}.".startswith(f"{key}.") or key.startswith(f"{other}.") for other in keys)
-        if not (known or override.is_add() or override.is_force_add()):
+        if not (known or _is_open(key) or override.is_add() or override.is_force_add()):
             raise ConfigError(f"{key} is not a setting. {suggest(key, [*keys, *GROUPS])}")
     try:
-        return Settings.model_validate(_load([str(override.input_line) for override in parsed], resolve=True))
+        return Settings.model_validate(_load(list(map(_line, parsed)), resolve=True))
     except ValidationError as error:
         raise ConfigError(describe_problems(error.errors(), [key for key, _ in flatten(_defaults(Settings))])) from None
+
+
+def _is_open(key: str) -> bool:
+    return key.startswith(_OPEN_MAPPINGS)
+
+
+def _line(override: Override) -> str:
+    """Keys that the user names need no `+`."""
+    line = str(override.input_line)
+    return f"++{line}" if _is_open(line) else line
 
 
 def _parse(overrides: Sequence[str]) -> list[Override]:

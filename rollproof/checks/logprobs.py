@@ -1,60 +1,54 @@
-"""Do the engine and the trainer hold the same policy?"""
+"""Do the engine and the trainer compute the same policy?"""
 
-import math
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from statistics import fmean
-from typing import NamedTuple
-
-from rollproof.checks.verdict import Check
-from rollproof.episode import TrainEpisode
-
-NAME = "logprobs_agree"
-LIMITS = {"bfloat16": 0.08, "float32": 0.005}
+from rollproof.checks.evidence import Evidence
+from rollproof.checks.finding import Finding, Place
+from rollproof.checks.gaps import PACKING_LIMITS, between, engine_gaps, engine_limit, judge_gaps, worst_of
 
 
-class Gap(NamedTuple):
-    size: float
-    version: int
-    episode_id: str
-    call: int
-    token: int
+def logprobs_agree(evidence: Evidence) -> Finding:
+    """At every version of the weights: on each step's episodes, and on the probe for the last."""
+    steps, limit = evidence.settings.train.steps, engine_limit(evidence)
+    batches = [
+        (f"at version {step - 1}", [e for e in evidence.trained if e.step == step])
+        for step in range(1, max(steps, 1) + 1)
+    ]
+    cause = "the engine's logprobs ignore the temperature, it adds top-p or a penalty, or it holds other weights"
+    fix = "if weights_synced holds, start vLLM with --logprobs-mode processed_logprobs --generation-config vllm"
+    batches.append((f"on the probe of version {steps}", evidence.probe))
+    return worst_of([judge_gaps(engine_gaps(episodes), limit, subject, cause, fix) for subject, episodes in batches])
 
 
-def gaps(episodes: Iterable[TrainEpisode]) -> Iterator[Gap]:
-    """One for each sampled token that the trainer has scored. NaN counts as infinite, so that it cannot pass."""
-    for episode in episodes:
-        for index, (call, tokens) in enumerate(zip(episode.calls, episode.tokens, strict=True)):
-            if tokens.trainer_logprobs is not None:
-                for at, (engine, trainer) in enumerate(zip(tokens.logprobs, tokens.trainer_logprobs, strict=True)):
-                    size = abs(engine - trainer)
-                    yield Gap(math.inf if math.isnan(size) else size, call.version, episode.episode_id, index, at)
+def sampling_is_fair(evidence: Evidence) -> Finding:
+    """An engine can report the right logprobs and still draw from another distribution."""
+    surprise, limit = evidence.surprise, evidence.settings.checks.surprise
+    if surprise is None:
+        return Finding("inconclusive", "The probe gave no tokens", fix="see errors_in_budget")
+    side = "likelier" if surprise > 0 else "less likely"
+    summary = f"Sampled tokens are {abs(surprise):.1f} standard errors {side} than fair draws; the limit is {limit:g}"
+    if abs(surprise) <= limit:
+        return Finding("pass", summary, abs(surprise), limit)
+    return Finding(
+        "fail",
+        summary,
+        abs(surprise),
+        limit,
+        Place(evidence.probe[0].episode_id, 0),
+        "the engine applies top-p, top-k, a penalty or another temperature, or holds other weights",
+        "turn off the server's own sampling defaults; for vLLM, --generation-config vllm",
+    )
 
 
-def check_logprobs(episodes: Iterable[TrainEpisode], versions: Sequence[int], limit: float) -> Check:
-    by_version: dict[int, list[Gap]] = defaultdict(list)
-    for gap in gaps(episodes):
-        by_version[gap.version].append(gap)
-    means = {version: fmean(gap.size for gap in found) for version, found in by_version.items()}
-    if over := [version for version, mean in means.items() if mean > limit]:
-        first = min(over)
-        worst = max(by_version[first])
-        cause = (
-            "the versions before it agree, so the engine probably kept old weights or an old cache"
-            if first > min(means)
-            else "check that the engine serves this model, and reports logprobs after temperature"
-        )
-        return Check(
-            NAME,
-            "fail",
-            f"mean gap {means[first]:.3f} at version {first}, over the limit of {limit:g}; the largest is "
-            f"{worst.size:.2f}, in episode {worst.episode_id}, call {worst.call}, token {worst.token}; {cause}",
-        )
-    if missing := [version for version in versions if version not in means]:
-        return Check(NAME, "inconclusive", f"no episode left tokens to compare at version {missing[0]}")
-    tokens = sum(map(len, by_version.values()))
-    return Check(
-        NAME,
-        "pass",
-        f"largest mean gap {max(means.values()):.3f} (limit {limit:g}), over {len(means)} versions and {tokens} tokens",
+def packing_is_exact(evidence: Evidence) -> Finding:
+    gaps = [
+        gap
+        for packed, solo in evidence.solo
+        for call, (together, alone) in enumerate(zip(packed.tokens, solo.tokens, strict=True))
+        for gap in between(packed, call, together.trainer_logprobs or [], alone.trainer_logprobs or [])
+    ]
+    return judge_gaps(
+        gaps,
+        evidence.settings.checks.packing_gap or PACKING_LIMITS[evidence.dtype],
+        "between packed and solo logprobs",
+        "this architecture does not honour the tree's mask or positions, so episodes see each other",
+        "train.micro_batch_tokens=1 gives each sequence its own row",
     )

@@ -1,19 +1,20 @@
-"""A verdict is earned: `pass` only if every check ran and held."""
+"""A verdict is earned: `pass` only if every check that applies ran and held."""
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
+
+from rollproof.checks.finding import Result, Scope, Status
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 
 
-@dataclass(frozen=True)
-class Check:
-    name: str
-    status: Verdict
-    detail: str
-
-
-def verdict_of(checks: Sequence[Check]) -> Verdict:
-    statuses = {check.status for check in checks}
+def verdict_of(results: Sequence[Result]) -> Verdict:
+    statuses = {result.finding.status for result in results} - {"not_applicable", "waived"}
     return "fail" if "fail" in statuses else "pass" if statuses == {"pass"} else "inconclusive"
+
+
+def coverage(results: Sequence[Result]) -> dict[str, dict[str, int]]:
+    """How many checks ended in each status, for each scope."""
+    counts = Counter((result.scope, result.finding.status) for result in results)
+    return {scope: {status: counts[scope, status] for status in get_args(Status)} for scope in get_args(Scope)}

@@ -30,6 +30,8 @@ class SampledTokens:
     logprobs: list[float]
     """Of the distribution that was sampled, so after temperature."""
     finish: Finish
+    prompt_ids: list[int] | None = None
+    """The prompt as the engine read it. None from a stand-in that reads none."""
 
 
 @dataclass(frozen=True)

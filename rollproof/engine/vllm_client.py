@@ -70,11 +70,11 @@ class VllmEngine:
     async def sample(self, request: Request) -> SampledTokens:
         choice, count = await self._generate(request, logprobs=0, return_token_ids=True)
         ids, logprobs = choice.token_ids or [], (choice.logprobs or Logprobs()).token_logprobs
-        if choice.prompt_token_ids != request.prompt_ids:
+        if choice.prompt_token_ids is None:
             raise EpisodeError("vLLM did not echo the prompt ids that it was sent")
         if not count == len(ids) == len(logprobs):
             raise EpisodeError(f"vLLM returned {len(ids)} ids and {len(logprobs)} logprobs for {count} tokens")
-        return SampledTokens(ids, logprobs, choice.finish_reason)
+        return SampledTokens(ids, logprobs, choice.finish_reason, choice.prompt_token_ids)
 
     async def complete(self, request: Request) -> SampledText:
         choice, count = await self._generate(request)
@@ -140,7 +140,7 @@ class VllmEngine:
             first = error.errors()[0]
             raise EpisodeError(f"vLLM's answer is malformed at {first['loc']}: {first['msg']}") from None
         (choice,), count = answer.choices, answer.usage.completion_tokens
-        if answer.usage.prompt_tokens != len(request.prompt_ids):
+        if choice.prompt_token_ids is None and answer.usage.prompt_tokens != len(request.prompt_ids):
             raise EpisodeError(f"vLLM read {answer.usage.prompt_tokens} prompt tokens of {len(request.prompt_ids)}")
         if choice.finish_reason == "stop" and choice.stop_reason not in (*request.stop_ids, *request.stop_strings):
             raise EpisodeError(f"vLLM stopped at {choice.stop_reason!r}, which it was not asked to stop at")

@@ -8,7 +8,7 @@ from statistics import fmean
 
 import numpy as np
 
-from rollproof.checks.logprobs import gaps
+from rollproof.checks.gaps import engine_gaps
 from rollproof.episode import CAUSES, Episode, EvalEpisode, TrainEpisode
 
 
@@ -45,6 +45,8 @@ _RESERVED = {
     "logprob_gap",
     "loss",
     "grad_norm",
+    "moved_share",
+    "served_changed",
     "loss_tokens",
     "packed_tokens",
 }
@@ -55,7 +57,7 @@ def training_metrics(episodes: Sequence[TrainEpisode]) -> dict[str, float]:
     metrics = {"flat_groups": 1 - len(varied) / len({episode.group for episode in episodes})}
     if rewards := [episode.train_reward for episode in episodes if episode.train_reward is not None]:
         metrics["train_reward"] = fmean(rewards)
-    if sizes := [gap.size for gap in gaps(episodes)]:
+    if sizes := [gap.size for gap in engine_gaps(episodes)]:
         metrics["logprob_gap"] = fmean(sizes)
     return metrics
 

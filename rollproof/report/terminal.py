@@ -7,13 +7,18 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
-from rollproof.checks.verdict import Check, Verdict
+from rollproof.checks.finding import Result
+from rollproof.checks.verdict import verdict_of
 from rollproof.episode import CAUSES
 
-_COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
+_COLOURS = {"fail": "red", "inconclusive": "yellow", "waived": "magenta", "pass": "green", "not_applicable": "dim"}
+_SCOPES = {
+    "any_trainer": "Environment, template and budgets (true for any trainer)",
+    "rollproof": "Engine and trainer (true for rollproof's own)",
+}
 _TABLE_ROWS = 10
 _QUIET_SECONDS = 15
 
@@ -21,8 +26,8 @@ Row = tuple[str, Mapping[str, float]]
 
 
 def printable(text: str) -> str:
-    """Text from models and environments must not steer the terminal."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
+    """Text from models and environments must not steer a terminal, or break an XML file."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", "\ufffd", text)
 
 
 class Progress:
@@ -50,32 +55,43 @@ def describe(metrics: Mapping[str, float]) -> str:
 
 
 def print_summary(
-    title: str,
-    verdict: Verdict,
-    checks: Sequence[Check],
-    rows: Sequence[Row],
-    folder: Path,
-    run_id: str,
-    store: str | None,
+    title: str, results: Sequence[Result], rows: Sequence[Row], folder: Path, run_id: str, store: str | None
 ) -> None:
     """`store` is the embedded MLflow database, if no server was named."""
-    console = Console(highlight=False, markup=False, emoji=False)
-    console.print(Text.assemble("\n", (verdict.upper(), f"bold {_COLOURS[verdict]}"), f"  {title}"))
-    findings = Table.grid(padding=(0, 2))
-    for check in checks:
-        findings.add_row(Text(check.status, _COLOURS[check.status]), check.name, Text(printable(check.detail)))
-    console.print(findings, "")
+    console, verdict = Console(highlight=False, markup=False, emoji=False), verdict_of(results)
+    console.print(Text.assemble("\n", (verdict.upper(), f"bold {_COLOURS[verdict]}"), f"  {title}"), soft_wrap=True)
+    ran = sum(result.finding.status in ("pass", "fail") for result in results)
+    console.print(f"{ran} of {len(results)} checks reached a result.")
+    for scope, heading in _SCOPES.items():
+        if found := [result for result in results if result.scope == scope]:
+            console.print(Text(heading, "bold"), _findings(found), sep="\n")
+    if rows:
+        console.print("", _steps(rows), "")
+    console.print(f"Episodes, summary.json and junit.xml: {folder}", soft_wrap=True)
+    viewer = f": mlflow ui --backend-store-uri {shlex.quote(store)}" if store else ""
+    console.print(f"MLflow run {run_id}{viewer}", soft_wrap=True)
 
-    steps = Table("", "reward", "truncated", "errors", "turns", "tokens", "logprob gap", box=None, pad_edge=False)
+
+def _findings(results: Sequence[Result]) -> Table:
+    """What needs attention in full, the rest by name."""
+    table = Table.grid(Column(no_wrap=True), Column(overflow="fold"), padding=(0, 2))
+    for status, colour in _COLOURS.items():
+        found = [result for result in results if result.finding.status == status]
+        lines = [f"{result.name}: {result.finding.detail}" for result in found]
+        if found and status in ("pass", "not_applicable"):
+            lines = [", ".join(result.name for result in found)]
+        for line in lines:
+            table.add_row(Text(f"  {status.replace('_', ' ')}", colour), Text(printable(line)))
+    return table
+
+
+def _steps(rows: Sequence[Row]) -> Table:
+    table = Table("", "reward", "truncated", "errors", "turns", "tokens", "logprob gap", box=None, pad_edge=False)
     if len(rows) > _TABLE_ROWS:
         rows = [*rows[: _TABLE_ROWS // 2], ("...", {}), *rows[1 - _TABLE_ROWS // 2 :]]
     for name, metrics in rows:
-        steps.add_row(name, *(_cells(metrics) if metrics else ()))
-    console.print(steps, "")
-
-    console.print(f"Episodes, config and summary.json: {folder}", soft_wrap=True)
-    viewer = f": mlflow ui --backend-store-uri {shlex.quote(store)}" if store else ""
-    console.print(f"MLflow run {run_id}{viewer}", soft_wrap=True)
+        table.add_row(name, *(_cells(metrics) if metrics else ()))
+    return table
 
 
 def _cells(metrics: Mapping[str, float]) -> list[str]:

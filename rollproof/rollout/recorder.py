@@ -85,7 +85,9 @@ class Recorder:
         after = History(prompt.text + self._renderer.defuse(text), prompt.ids + ids)
         self._histories[index] = len(self._episode.calls), after
         forked = history is not None and shared < len(history.ids)
-        self._episode.calls.append(Call(index, parent, version, finish, len(prompt.ids), count, forked))
+        self._episode.calls.append(
+            Call(index, parent, version, finish, len(prompt.ids), count, request.max_tokens, forked)
+        )
         return Reply(message, answer, cut)
 
     async def _generate(self, request: Request, shared: int) -> tuple[str, list[int], int, Finish]:
@@ -96,7 +98,10 @@ class Recorder:
         sampled = await self._policy.engine.sample(request)
         if not 0 < len(sampled.ids) == len(sampled.logprobs):
             raise EpisodeError(f"The engine returned {len(sampled.ids)} ids and {len(sampled.logprobs)} logprobs.")
-        self._episode.tokens.append(Tokens(shared, request.prompt_ids[shared:], sampled.ids, sampled.logprobs))
+        misread = None if sampled.prompt_ids == request.prompt_ids else sampled.prompt_ids
+        self._episode.tokens.append(
+            Tokens(shared, request.prompt_ids[shared:], sampled.ids, sampled.logprobs, None, misread)
+        )
         text = self._renderer.decode(sampled.ids[:-1] if sampled.ids[-1] in request.stop_ids else sampled.ids)
         return text, sampled.ids, len(sampled.ids), sampled.finish
 

@@ -43,6 +43,7 @@ class Renderer:
         closing = self.encode(self._probe([question, answer], None).partition(_PROBE)[2])
         self.end_of_turn: int = next((token for token in closing if token in added), tokenizer.eos_token_id)
         self.stop_ids = frozenset({self.end_of_turn, tokenizer.eos_token_id, *eos_ids} - {None})
+        self.bos_id: int | None = tokenizer.bos_token_id
         self._has_system_role = _PROBE in self._probe([{"role": "system", "content": _PROBE}, question], None)
         self.native_tools = self._writes_our_tool_format(question)
         """The template declares tools, and writes calls as `<tool_call>` JSON. Otherwise the system prompt does."""
@@ -58,6 +59,11 @@ class Renderer:
     def defuse(self, text: str) -> str:
         """Keep the text of a control token from becoming that token."""
         return self._control_tokens.sub(rf"\g<0>{_DEFUSE}", text)
+
+    def strips_reasoning(self) -> bool:
+        question = {"role": "user", "content": "Hi"}
+        reply = {"role": "assistant", "content": f"<think>\n{_PROBE}\n</think>\n\nHello"}
+        return _PROBE not in self._probe([question, reply, question], None)
 
     def prompt(self, messages: Sequence[Message], tools: list[dict[str, Any]], history: History | None) -> History:
         """Extend the history's ids. Where the template rewrites the history instead, encode its text afresh."""

@@ -12,13 +12,14 @@ Mode = TypeVar("Mode", bound=Episode, covariant=True)
 
 FILE_EPISODES = 512
 FLUSH_SECONDS = 2
+_STORES = {"eval_before": "eval", "sync_probe": "probe"}
 
 
 class Batch(Generic[Mode]):
     def __init__(self, run_folder: Path, stage: str, step: int) -> None:
         self.stage, self.step = stage, step
         self.episodes: list[Mode] = []
-        self._folder = run_folder / "episodes" / ("eval" if stage == "eval_before" else stage)
+        self._folder = run_folder / "episodes" / _STORES.get(stage, stage)
         self._saved = 0
 
     @property

@@ -51,6 +51,7 @@ EVAL_COLUMNS = pa.schema(
             finish=_TEXT,
             prompt_tokens=_WHOLE,
             response_tokens=_WHOLE,
+            max_tokens=_WHOLE,
             forked=pa.bool_(),
         ),
     },
@@ -63,7 +64,14 @@ TRAIN_COLUMNS = pa.schema(
         ("advantage", _REAL),
         (
             "tokens",
-            _records(shared=_WHOLE, prompt_ids=_IDS, sampled_ids=_IDS, logprobs=_LOGPROBS, trainer_logprobs=_LOGPROBS),
+            _records(
+                shared=_WHOLE,
+                prompt_ids=_IDS,
+                sampled_ids=_IDS,
+                logprobs=_LOGPROBS,
+                trainer_logprobs=_LOGPROBS,
+                engine_prompt_ids=_IDS,
+            ),
         ),
     ],
     metadata=EVAL_COLUMNS.metadata,

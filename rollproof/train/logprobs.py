@@ -14,26 +14,29 @@ CHUNK_LOGITS = 2**25
 
 def sampled_logprobs(model: Any, row: Row, temperature: float) -> Tensor:
     """The logprob of each sampled id in the row's replies: [loss tokens], fp32."""
-    device = model.device
-    hidden = model.get_decoder()(
-        input_ids=torch.tensor([row.ids], device=device),
-        position_ids=torch.tensor([row.positions], device=device),
-        attention_mask=None if row.is_chain else _tree_mask(row, model.dtype, device),
-        use_cache=False,
-    ).last_hidden_state[0]
-    head = model.get_output_embeddings()
 
     def score(states: Tensor, targets: Tensor) -> Tensor:
         logits = head_logits(model, states).float() / temperature  # [chunk, vocabulary]
         return -torch.nn.functional.cross_entropy(logits, targets, reduction="none")
 
-    states = hidden[torch.tensor(row.predictors, device=device)]
-    targets = torch.tensor([token for reply in row.replies for token in reply.tokens.sampled_ids], device=device)
-    chunk = max(1, CHUNK_LOGITS // head.out_features)
+    states, targets = predicting_states(model, row), torch.tensor(row.targets, device=model.device)
+    chunk = max(1, CHUNK_LOGITS // model.get_output_embeddings().out_features)
     if len(targets) <= chunk:
         return score(states, targets)
     chunks = zip(states.split(chunk), targets.split(chunk), strict=True)
     return torch.cat([checkpoint(score, *pair, use_reentrant=False) for pair in chunks])
+
+
+def predicting_states(model: Any, row: Row) -> Tensor:
+    """The last hidden state before each sampled id: [loss tokens, hidden]."""
+    device = model.device
+    hidden: Tensor = model.get_decoder()(
+        input_ids=torch.tensor([row.ids], device=device),
+        position_ids=torch.tensor([row.positions], device=device),
+        attention_mask=None if row.is_chain else _tree_mask(row, model.dtype, device),
+        use_cache=False,
+    ).last_hidden_state[0]
+    return hidden[torch.tensor(row.predictors, device=device)]
 
 
 def head_logits(model: Any, states: Tensor) -> Tensor:

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
+from rollproof.models import sample_of
+
 
 class MasterAdamW:
     def __init__(self, parameters: Iterable[Tensor], max_grad_norm: float) -> None:
@@ -15,16 +17,23 @@ class MasterAdamW:
         for parameter in self.masters:
             parameter.register_post_accumulate_grad_hook(self._accumulate)
 
-    def step(self, lr: float) -> float:
-        """Return the gradient's norm before clipping. If that is not finite, nothing changes."""
-        norm = torch.nn.utils.clip_grad_norm_(self.masters.values(), self._max_grad_norm)
-        if norm.isfinite():
+    def step(self, lr: float) -> tuple[float, float | None]:
+        """Return the gradient's norm before clipping, and the share of weights with a gradient that moved.
+
+        If the norm is not finite, nothing changes.
+        """
+        norm, moved = torch.nn.utils.clip_grad_norm_(self.masters.values(), self._max_grad_norm), None
+        gradients = {master: master.grad for master in self.masters.values() if master.grad is not None}
+        if norm.isfinite() and gradients:
+            before, pushed = sample_of(gradients), sample_of(gradients.values()).abs() > self._adam.defaults["eps"]
             self._adam.param_groups[0]["lr"] = lr
             self._adam.step()
             for parameter, master in self.masters.items():
                 parameter.detach().copy_(master)
+            if pushed.any():
+                moved = float((sample_of(gradients) != before)[pushed].float().mean())
         self._adam.zero_grad()
-        return float(norm)
+        return float(norm), moved
 
     def forget_moments(self) -> None:
         self._adam.state.clear()

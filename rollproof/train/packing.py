@@ -1,5 +1,6 @@
 """Pack episodes as prefix trees, so that a group's prompt and an episode's history are computed once."""
 
+import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -36,6 +37,16 @@ class Row:
     replies: list[Reply] = field(default_factory=list)
     predictors: list[int] = field(default_factory=list)
     """For each sampled id of each reply, the token whose logits predict it."""
+
+    @property
+    def targets(self) -> list[int]:
+        return [token for reply in self.replies for token in reply.tokens.sampled_ids]
+
+    def record(self, logprobs: list[float]) -> None:
+        """Hand the trainer's logprob for each target back to its episode."""
+        remaining = iter(logprobs)
+        for reply in self.replies:
+            reply.tokens.trainer_logprobs = list(itertools.islice(remaining, len(reply.tokens.sampled_ids)))
 
     @property
     def is_chain(self) -> bool:

@@ -1,30 +1,18 @@
 """One optimiser step for each batch of episodes."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from rollproof.episode import TrainEpisode
-from rollproof.models import attention_span
+from rollproof.episode import TrainEpisode, Update
+from rollproof.models import attention_span, keep_residuals_in_fp32
 from rollproof.train.logprobs import sampled_logprobs
 from rollproof.train.lora import add_lora, merged_weights
 from rollproof.train.loss import clipped_policy_loss
 from rollproof.train.optimiser import MasterAdamW
 from rollproof.train.packing import Row, pack
-
-
-@dataclass(frozen=True)
-class Update:
-    loss: float
-    """The mean over the batch's loss tokens."""
-    grad_norm: float
-    """Before clipping. If it is not finite, no step was taken."""
-    loss_tokens: int
-    packed_tokens: int
-    """What the forward passes computed, shared prefixes once."""
 
 
 class Trainer:
@@ -40,6 +28,7 @@ class Trainer:
     ) -> None:
         # Eval mode, because dropout would make the trainer's policy differ from the one that was sampled.
         self.model = model.eval()
+        keep_residuals_in_fp32(model)
         if lora_rank:
             add_lora(model, lora_rank)
         elif not embeddings:
@@ -94,13 +83,11 @@ class Trainer:
             loss = losses(row, self._forward(row, temperature)).sum() / loss_tokens
             loss.backward()
             total += loss.item()
-        return Update(total, self.optimiser.step(lr), loss_tokens, sum(len(row.ids) for row in rows))
+        return Update(total, *self.optimiser.step(lr), loss_tokens, sum(len(row.ids) for row in rows))
 
     def _forward(self, row: Row, temperature: float) -> Tensor:
         logprobs = sampled_logprobs(self.model, row, temperature)
-        parts = logprobs.detach().cpu().split([len(reply.tokens.sampled_ids) for reply in row.replies])
-        for reply, part in zip(row.replies, parts, strict=True):
-            reply.tokens.trainer_logprobs = part.tolist()
+        row.record(logprobs.tolist())
         return logprobs
 
 

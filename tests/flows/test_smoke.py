@@ -2,6 +2,7 @@
 
 import contextlib
 import signal
+import socket
 import sqlite3
 import time
 
@@ -12,13 +13,8 @@ import yaml
 
 from rollproof.episode import CAUSES
 from rollproof.paths import SHIPPED, home
-from tests.command import SNAP, VLLM_PYTHON, Folder, mlflow_client, needs_snap, smoke, start
+from tests.command import SNAP, TOY, VLLM_PYTHON, Folder, mlflow_client, needs_snap, smoke, start
 from tests.pins.repos import superproject
-from tests.scripted import TOYBOX
-
-SMALL = ["warmup.steps=0", "train.steps=1", "train.tasks_per_step=2", "train.group_size=4", "eval.tasks=2"]
-TOY = ["env=alphabet-sort", "env.name=toybox", f"env.entry={TOYBOX.entry}", f"env.path={TOYBOX.path}", "~env.args"]
-TOY += [*SMALL, "sampling.max_tokens=6"]
 
 
 @pytest.fixture(scope="module")
@@ -88,17 +84,18 @@ def test_a_multirun_gives_each_run_its_verdict_and_exits_with_the_worst(tmp_path
     assert status == 1 and "the grader is broken" in " ".join(output.split())
 
 
-def test_with_no_steps_it_only_samples_and_checks(tmp_path):
-    status, _ = smoke(*TOY, "train.steps=0", "+env.args.grading=flat", "model.dtype=float32", f"run.dir={tmp_path}")
-    run = Folder(tmp_path)
-    assert (status, run.checks["logprobs_agree"], len(run.episodes("train"))) == (3, "pass", 8)
-    assert "train/grad_norm" not in run.metrics
+def test_a_run_that_is_only_inconclusive_exits_3(tmp_path):
+    status, _ = smoke(*TOY, "train.steps=0", "+env.args.grading=flat", f"run.dir={tmp_path}")
+    assert (status, Folder(tmp_path).checks["learning_signal"]) == (3, "inconclusive")
 
 
 def test_a_run_that_breaks_exits_4_without_a_verdict(tmp_path):
-    status, output = smoke(*TOY, "+env.args.grading=broken", "warmup.steps=1", f"run.dir={tmp_path}")
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        nobody = ["engine=vllm", f"engine.base_url=http://127.0.0.1:{unused.getsockname()[1]}", "train.steps=0"]
+        status, output = smoke(*TOY, *nobody, f"run.dir={tmp_path}")
     assert (status, Folder(tmp_path).mlflow_run.info.status) == (4, "FAILED")
-    assert "the grader is broken" in output and not (tmp_path / "summary.json").exists()
+    assert "is down" in output and not (tmp_path / "summary.json").exists()
 
 
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

@@ -78,6 +78,7 @@ class Batch:
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
         """[1, heads, tokens, dim] each, to [1, tokens, heads, dim]."""
+        query, key = query.to(value.dtype), key.to(value.dtype)  # the rotation leaves them in fp32
         keys, values = self._cache.layer(layer, self._length, key, value)
         keys[self._slots, :, self.positions] = key[0].transpose(0, 1)
         values[self._slots, :, self.positions] = value[0].transpose(0, 1)

@@ -13,7 +13,7 @@ from rollproof.engine.embedded.scheduler import Scheduler, Sequence
 from rollproof.engine.interface import PromptTooLongError, Request, SampledText, SampledTokens
 from rollproof.episode import Finish
 from rollproof.errors import ConfigError, RunError
-from rollproof.models import attention_span, on_torch_thread
+from rollproof.models import attention_span, keep_residuals_in_fp32, on_torch_thread
 
 
 class EmbeddedEngine:
@@ -31,6 +31,7 @@ class EmbeddedEngine:
         model.set_attn_implementation(ATTENTION)
         if model.config._attn_implementation != ATTENTION:
             raise ConfigError(f"engine=embedded cannot replace {config.model_type}'s attention. Use engine=vllm.")
+        keep_residuals_in_fp32(model)
         self._model, self._decode = model.eval().requires_grad_(False), decode
         self._slots, self._context_tokens = slots, context_tokens
         self._scheduler = Scheduler(slots)
@@ -48,7 +49,7 @@ class EmbeddedEngine:
         if self._stepping is None or self._stepping.done():
             self._stepping = asyncio.create_task(self._step_until_idle())
         finish = await answer
-        return SampledTokens(sequence.sampled_ids, sequence.logprobs, finish)
+        return SampledTokens(sequence.sampled_ids, sequence.logprobs, finish, sequence.ids[: -len(sequence.logprobs)])
 
     async def complete(self, request: Request) -> SampledText:
         sampled = await self.sample(request)

@@ -11,11 +11,15 @@ from envkit import Environment, Options, Reply, Score, Session, Task, ToolError,
 
 
 class ToyOptions(Options):
-    grading: Literal["varied", "flat", "broken"] = "varied"
+    grading: Literal["varied", "flat", "broken", "nan", "huge"] = "varied"
+    kind: Literal["chat", "tools"] = "chat"
+    turns: int = 1
+    solution: str = "Hello there."
 
 
 class Chat(Session):
-    def __init__(self, prompt="Hello.", user=(), reward=1.0, **_):
+    def __init__(self, prompt="Hello.", user=(), reward=1.0, solution="Hello there.", **_):
+        self.steps = [Reply(solution)] * (len(user) + 1)
         self.prompt, self.user, self.reward, self.replies, self.total = prompt, list(user), reward, [], 0
 
     def respond(self, reply):
@@ -29,7 +33,7 @@ class Chat(Session):
         return Score(reward, {"total": self.total, "replies": len(self.replies)})
 
     def solution(self):
-        return [Reply("Hello there.")]
+        return self.steps
 
 
 class Tools(Chat):
@@ -85,8 +89,15 @@ class Faults(Tools):
 
 class Toybox(Environment[ToyOptions]):
     def tasks(self, split, count, seed):
-        reward = {"varied": "varied", "flat": 0.2, "broken": "broken"}[self.options.grading]
-        return [Task({"prompt": f"Name a {split} number {n}.", "reward": reward}) for n in range(count)]
+        options = self.options
+        reward = {"flat": 0.2, "huge": 7.0}.get(options.grading, options.grading)
+        data = {
+            "reward": reward,
+            "kind": options.kind,
+            "user": ["Go on."] * (options.turns - 1),
+            "solution": options.solution,
+        }
+        return [Task({"prompt": f"Name a {split} number {n}.", **data}) for n in range(count)]
 
     def start(self, task):
         return {"chat": Chat, "tools": Tools, "faults": Faults}[task.data.get("kind", "chat")](**task.data)

@@ -1,0 +1,72 @@
+"""All that a run gathered. A check is a function from this to a `Finding`."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from rollproof.config import Settings
+from rollproof.episode import Episode, TrainEpisode, Update
+
+if TYPE_CHECKING:
+    from rollproof.rollout.renderer import Renderer
+
+
+@dataclass(frozen=True)
+class Sync:
+    """New weights, as they were handed to the engine."""
+
+    version: int
+    changed_share: float
+    """Of the served weights, since the version before."""
+    should_show: bool
+    """The change is large enough to alter some bits of a logprob."""
+    showed: bool
+
+
+@dataclass(frozen=True)
+class SyncProbe:
+    """The engine's samples from a deliberately changed copy of the weights, with that copy's own logprobs."""
+
+    episodes: list[TrainEpisode]
+    noise: float
+    """The relative size of the random part of the change."""
+    shift: float
+    """How far the change moves logprobs, on average."""
+    each_tensor: bool
+    """The change is such that any one tensor left out shows."""
+
+
+@dataclass(frozen=True)
+class Movement:
+    """What one update did to the logprobs of its own episodes."""
+
+    before: list[TrainEpisode]
+    after: list[TrainEpisode]
+
+
+@dataclass
+class Evidence:
+    settings: Settings
+    renderer: "Renderer"
+    dtype: str
+    reward_range: tuple[float, float]
+    episodes: list[Episode] = field(default_factory=list)
+    """The model's own, of the stages `train`, `eval_before` and `eval`."""
+    references: list[TrainEpisode] = field(default_factory=list)
+    """The warm-up's."""
+    warmup_updates: dict[int, Update] = field(default_factory=dict)
+    updates: dict[int, Update] = field(default_factory=dict)
+    """By step. A step whose groups were all flat has none."""
+    syncs: list[Sync] = field(default_factory=list)
+    sync_probe: SyncProbe | None = None
+    movements: list[Movement] = field(default_factory=list)
+    probe: list[TrainEpisode] = field(default_factory=list)
+    """Open-ended samples from the last weights. A trained policy is too sure of its task's tokens to show a fault."""
+    surprise: float | None = None
+    """How much likelier the probe's tokens are than fair draws would be, in standard errors."""
+    solo: list[tuple[TrainEpisode, TrainEpisode]] = field(default_factory=list)
+    """Episodes scored in a packed row, each beside a copy scored by the model's own forward pass."""
+
+    @property
+    def trained(self) -> list[TrainEpisode]:
+        """The episodes of the stage `train`."""
+        return [episode for episode in self.episodes if isinstance(episode, TrainEpisode)]

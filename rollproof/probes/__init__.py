@@ -1,0 +1,1 @@
+"""Measurements that are taken only for the checks, on the live engine and trainer."""

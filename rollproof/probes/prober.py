@@ -1,0 +1,123 @@
+"""Takes each measurement at its point in the run, unless every check that reads it is waived."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+from torch import Tensor
+
+from rollproof.checks.evidence import Evidence, Movement, Sync, SyncProbe
+from rollproof.checks.gaps import engine_limit
+from rollproof.checks.updates import CLEAR_NOISES, gain_and_noise
+from rollproof.checks.weights import VISIBLE_SHIFTS
+from rollproof.episode import TrainEpisode
+from rollproof.models import Checkpoint, keep_residuals_in_fp32, on_torch_thread
+from rollproof.probes.perturbation import perturb
+from rollproof.probes.sampling import TEMPERATURE, fingerprint, probe_prompt, sample_probe
+from rollproof.probes.scoring import score_probe, scored_alone
+from rollproof.probes.served import ServedSample
+from rollproof.rollout.policy import Policy
+from rollproof.run import Run
+from rollproof.store.batch import Batch
+from rollproof.train.trainer import Trainer
+
+SAMPLES, SYNC_SAMPLES, SOLO_SAMPLES = 32, 12, 3
+SHIFT_TOKENS = 48
+_READ_THE_PROBE = ("logprobs_agree", "sampling_is_fair", "packing_is_exact", "siblings_differ", "finish_reasons_agree")
+
+
+class Prober:
+    def __init__(self, run: Run, evidence: Evidence, policy: Policy, trainer: Trainer, checkpoint: Checkpoint) -> None:
+        self._run, self._evidence, self._policy, self._trainer, self._checkpoint = (
+            run,
+            evidence,
+            policy,
+            trainer,
+            checkpoint,
+        )
+        self._settings, self._renderer = run.settings, evidence.renderer
+        self._prompt = probe_prompt(self._renderer, self._settings.limits.context_tokens)
+        self._served: ServedSample | None = None
+        self._fingerprint: list[float] | None = None
+
+    async def perturbed_sync(self) -> None:
+        """Leaves the engine with the changed copy: the caller's next sync restores it."""
+        if not self._wanted("weights_synced"):
+            return
+        await sample_probe(self._policy, self._renderer, self._prompt, "unused", 1, 0)  # fills the engine's cache
+        model = await on_torch_thread(self._load_copy)
+        change = await on_torch_thread(
+            perturb, model, self._prompt[:SHIFT_TOKENS], VISIBLE_SHIFTS * engine_limit(self._evidence)
+        )
+        await self._policy.sync(model.state_dict(), 0)
+        episodes, _ = await self._probe(model, "sync_probe", SYNC_SAMPLES)
+        self._evidence.sync_probe = SyncProbe(episodes, change.noise, change.shift, change.each_tensor)
+        self._fingerprint = await fingerprint(self._policy, self._renderer)
+        self._served = await on_torch_thread(ServedSample, model.state_dict())
+
+    async def after_sync(self, weights: Mapping[str, Tensor], version: int) -> None:
+        before, served = self._served, await on_torch_thread(ServedSample, weights)
+        self._served = served
+        if before and version:
+            self._run.log("train", {"served_changed": served.changed_share(before)}, version)
+        if before and self._wanted("weights_synced"):
+            old, new = self._fingerprint, await fingerprint(self._policy, self._renderer)
+            self._fingerprint = new
+            if old and new:
+                self._evidence.syncs.append(
+                    Sync(version, served.changed_share(before), served.should_show(before), old != new)
+                )
+
+    async def after_update(self, episodes: list[TrainEpisode]) -> None:
+        """Score the update's episodes again, until the updates so far have clearly moved one way."""
+        gain, noise, _ = gain_and_noise(self._evidence.movements, self._evidence.dtype)
+        if self._wanted("update_follows_reward") and self._settings.train.lr and abs(gain) <= CLEAR_NOISES * noise:
+            varied = {episode.group for episode in episodes if episode.advantage}
+            before = [episode for episode in episodes if episode.group in varied and episode.error is None]
+            after = copy.deepcopy(before)
+            await on_torch_thread(self._trainer.measure, after, self._settings.sampling.temperature)
+            self._evidence.movements.append(Movement(before, after))
+
+    async def last_weights(self) -> None:
+        """No step samples from them, yet the last eval runs on them."""
+        if self._wanted(*_READ_THE_PROBE):
+            self._evidence.probe, self._evidence.surprise = await self._probe(self._trainer.model, "probe", SAMPLES)
+        if self._wanted("packing_is_exact"):
+            await on_torch_thread(self._score_alone)
+
+    async def _probe(self, model: Any, stage: str, count: int) -> tuple[list[TrainEpisode], float | None]:
+        batch = Batch[TrainEpisode](self._run.folder, stage, self._policy.version)
+        batch.episodes = await sample_probe(
+            self._policy, self._renderer, self._prompt, stage, count, self._settings.run.seed
+        )
+        surprise = await on_torch_thread(score_probe, model, batch.episodes, self._settings.train.micro_batch_tokens)
+        batch.save()
+        self._run.tracker.log_files(batch.files)
+        return batch.episodes, surprise
+
+    def _score_alone(self) -> None:
+        """Rows are packed in sorted order, so the last branches have the most that they could wrongly see."""
+        sampled = sorted(
+            (episode for episode in self._evidence.probe if episode.calls), key=lambda episode: episode.ids(0)
+        )
+        # The two longest real episodes, for their turns and forks.
+        longest = sorted(self._evidence.trained, key=lambda episode: (len(episode.calls), episode.response_tokens))[-2:]
+        real = [_first_calls(episode) for episode in longest]
+        self._trainer.measure(real, TEMPERATURE)
+        for episode in [*sampled[-SOLO_SAMPLES:], *real]:
+            self._evidence.solo.append((episode, scored_alone(self._trainer.model, episode, TEMPERATURE)))
+
+    def _load_copy(self) -> Any:
+        model = self._checkpoint.load()
+        keep_residuals_in_fp32(model)
+        return model
+
+    def _wanted(self, *checks: str) -> bool:
+        return any(name not in self._settings.checks.waive for name in checks)
+
+
+def _first_calls(episode: TrainEpisode) -> TrainEpisode:
+    """A copy that is cheap to score call by call."""
+    short = copy.deepcopy(episode)
+    del short.calls[2:], short.tokens[2:]
+    return short

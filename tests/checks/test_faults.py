@@ -1,0 +1,71 @@
+import pytest
+
+from rollproof import audit
+from rollproof.checks.catalogue import RUN_CHECKS
+from rollproof.engine import vllm_weights
+from rollproof.paths import SHIPPED
+from tests.checks.faults import FAULTS, QWEN, REASONING, wrapping
+from tests.command import VLLM_PYTHON
+
+MODELS = ["tiny", pytest.param("smollm2", marks=pytest.mark.acceptance)]
+
+
+def failing(run):
+    return {name for name, status in run.checks.items() if status == "fail"}
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize(
+    "overrides",
+    [[], ["model.dtype=float32"], ["train.lora_rank=4"], ["train.embeddings=true", "sampling.temperature=1"]],
+)
+async def test_without_a_fault_every_check_passes(run_smoke, model, overrides):
+    run = await run_smoke(*overrides, model=model)
+    assert [run.finding(name)["detail"] for name in RUN_CHECKS if run.checks[name] != "pass"] == []
+    assert run.metrics["train/served_changed"] > 0
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("name", FAULTS)
+async def test_a_planted_fault_is_caught_by_its_check(run_smoke, monkeypatch, name, model):
+    fault = FAULTS[name]
+    fault.plant(monkeypatch)
+    run = await run_smoke(*fault.overrides, model=model)
+    finding = run.finding(fault.check)
+    assert (finding["status"], run.summary["verdict"]) == (fault.status, fault.status), finding["detail"]
+    assert failing(run) <= {fault.check, *fault.also}
+    assert finding["cause"] and finding["fix"]
+    if place := finding["place"]:
+        stored = [episode for store in (run.path / "episodes").iterdir() for episode in run.episodes(store.name)]
+        (episode,) = [episode for episode in stored if episode.episode_id == place["episode_id"]]
+        if place["token"] is not None:
+            call = episode.calls[place["call"]]
+            assert place["token"] < call.prompt_tokens + call.response_tokens
+
+
+def test_every_check_has_a_fault_and_the_manual_lists_them():
+    assert {fault.check for fault in FAULTS.values()} == set(RUN_CHECKS)
+    rows = (SHIPPED / "docs/checks.md").read_text().splitlines()
+    for name, fault in FAULTS.items():
+        assert any(f"`{fault.check}`" in row and name in row.replace("`", "") for row in rows), name
+    assert all(any(f"`{name}`" in row for row in rows) for name in audit.NAMES)
+
+
+async def test_a_template_that_strips_reasoning_is_reported_and_is_no_fault(run_smoke, monkeypatch):
+    QWEN(monkeypatch)
+    run = await run_smoke(*REASONING)
+    assert run.summary["verdict"] == "pass"
+    assert "rewrote the history 4 times" in run.finding("template_extends")["detail"]
+
+
+@pytest.mark.servers
+async def test_without_its_cure_the_stale_output_head_is_caught_on_real_vllm(run_smoke, monkeypatch):
+    """The cure is to send a tied head under its own name too. With it, the default smoke passes on the same server."""
+
+    def as_a_checkpoint_is_saved(write, weights, folder):
+        write({name: tensor for name, tensor in weights.items() if name != "lm_head.weight"}, folder)
+
+    wrapping(vllm_weights, "write_weights", as_a_checkpoint_is_saved)(monkeypatch)
+    run = await run_smoke("engine=vllm", f"engine.python={VLLM_PYTHON}", model="smollm2")
+    print(run.finding("weights_synced")["detail"])
+    assert failing(run) == {"weights_synced"}
