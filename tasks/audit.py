@@ -1,7 +1,5 @@
 """The task that audits the environment."""
 
-import time
-
 from rollproof.audit.run import audit
 from rollproof.checks.finding import Result
 from rollproof.envhost.client import Environment
@@ -15,9 +13,8 @@ from tasks.policies import once
 async def audit_environment(
     run: Run, environment: Environment, schedule: Schedule, renderer: Renderer | None
 ) -> list[Result]:
-    started = time.monotonic()
-    results = await audit(run.settings, environment, schedule.tasks(), renderer, run.folder)
-    run.log("time", {"audit": time.monotonic() - started}, 0)
+    with run.timing("audit"):
+        results = await audit(run.settings, environment, schedule.tasks(), renderer, run.folder)
     run.tracker.log_files(sorted(run.folder.glob("episodes/audit/*.parquet")))
     failed = [result.name for result in results if result.finding.status == "fail"]
     run.progress.say(f"audit: {', '.join(failed) or 'no check'} failed")

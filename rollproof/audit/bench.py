@@ -15,14 +15,15 @@ from rollproof.episode import EvalEpisode
 from rollproof.store.batch import Batch
 
 Value = TypeVar("Value")
-SPLITS: tuple[Literal["train", "eval"], ...] = ("train", "eval")
+Split = Literal["train", "eval"]
+SPLITS: tuple[Split, ...] = ("train", "eval")
 
 
 @dataclass
 class Bench:
     settings: Settings
     environment: Environment
-    pool: dict[str, list[Task]]
+    pool: dict[Split, list[Task]]
     """By split: the run's own tasks, then the rest of a larger draw."""
     plain: Player
     """The default harness with no tokenizer."""

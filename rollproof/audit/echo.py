@@ -46,7 +46,7 @@ async def echo_reward(bench: Bench) -> Finding:
             full,
             first.place,
             "the grader searches the agent's text for a phrase or for the answer",
-            "score the session's own state, or compare the whole answer",
+            "score the session's own state, or compare the whole answer; if copying is the task, say so in solution()",
         )
     if len(copies) == len(bench.tasks()) and not takes:
         return Finding("not_applicable", "Every reference solution is itself a copy")

@@ -1,5 +1,6 @@
 """Agents that only repeat text, in replies and in tool arguments."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -11,6 +12,8 @@ from rollproof.episode import ToolCall
 
 REPLIES = 3
 """How often a text is repeated to a user who keeps answering."""
+PAIRS = 16
+"""At most this many pairs of tools are tried on one task. Other tasks take other pairs."""
 
 
 def own_text(opened: Take) -> Iterator[tuple[str, Script]]:
@@ -20,9 +23,10 @@ def own_text(opened: Take) -> Iterator[tuple[str, Script]]:
         yield from _repeating(source, opened.opening[source], tools)
     if opened.observations:
         yield "observation", Script(lambda take: (_last_heard(take) for _ in range(REPLIES)), turns=REPLIES)
-    for tool in tools:
-        yield "observation", _relaying(tool, None)
-        yield from (("observation", _relaying(tool, into)) for into in tools if _takes_text(into))
+    yield from (("observation", _relaying(tool, None)) for tool in tools)
+    pairs = list(itertools.product(tools, filter(_takes_text, tools)))
+    stride = len(pairs) // PAIRS + 1
+    yield from (("observation", _relaying(*pair)) for pair in pairs[opened.episode.group % stride :: stride])
 
 
 def borrowed_text(opened: Take, solved: Sequence[Take]) -> Iterator[tuple[str, Script]]:

@@ -11,16 +11,14 @@ from rollproof.audit.take import Exchange, Step, Take
 from rollproof.config import LimitSettings, SamplingSettings
 from rollproof.envhost.client import Ask, Environment
 from rollproof.errors import EpisodeError
-from rollproof.harness.rlm_prompts import SUMMARISE
 from rollproof.rollout.budget import Budget
 from rollproof.rollout.play import Harness, Play
 from rollproof.rollout.policy import Policy
 from rollproof.rollout.recorder import Recorder
-from rollproof.rollout.reference import ReferenceEngine
+from rollproof.rollout.reference import ReferenceEngine, replies_for
 from rollproof.rollout.renderer import Renderer
 
 PLENTY = 10**9
-_SUMMARY = "I am part of the way through the task."
 
 
 @dataclass(frozen=True)
@@ -59,7 +57,8 @@ class Player:
                 take.solution = await session.solution() if script.reads_solution else None
                 sampling = self.sampling or SamplingSettings(max_tokens=PLENTY)
                 budget = Budget(episode, self._limits(take, script), sampling.max_tokens)
-                policy = Policy(ReferenceEngine(self._replies(take, script), self.renderer), 1)
+                replies = replies_for(script.steps(take), self.harness, episode)
+                policy = Policy(ReferenceEngine(replies, self.renderer), 1)
                 recorder = Recorder(episode, budget, policy, self.renderer, sampling, episode.episode_id)
                 async with budget.running():
                     await self.harness.run(Play(session, recorder, episode.counts, budget))
@@ -74,13 +73,6 @@ class Player:
             return self.limits
         turns = len(take.solution or ()) + self.limits.turns if script.turns is None else script.turns
         return LimitSettings.model_construct(turns=turns, tool_calls=PLENTY, context_tokens=PLENTY, seconds=PLENTY)
-
-    def _replies(self, take: Take, script: Script) -> Iterator[str]:
-        steps = iter(script.steps(take))
-        while True:
-            # A harness's request for a summary must not use up a step.
-            step = _SUMMARY if take.episode.messages[-1].message.content == SUMMARISE else next(steps, "")
-            yield step if isinstance(step, str) else self.harness.write(step)
 
 
 @contextlib.contextmanager

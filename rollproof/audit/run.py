@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rollproof.audit import NAMES, budgets, crashes, echo, grader, replays, rewards, schemas, splits
-from rollproof.audit.bench import SPLITS, Bench, distinct
+from rollproof.audit.bench import SPLITS, Bench, Split, distinct
 from rollproof.audit.player import PLENTY, Player
 from rollproof.audit.stand_in import StandIn
 from rollproof.checks.finding import Finding, Result
@@ -37,7 +37,7 @@ CHECKS: dict[str, Callable[[Bench], Awaitable[Finding]]] = {
 async def audit(
     settings: Settings,
     environment: Environment,
-    tasks: Mapping[str, Sequence[Task]],
+    tasks: Mapping[Split, Sequence[Task]],
     renderer: Renderer | None,
     folder: Path,
 ) -> list[Result]:
@@ -59,12 +59,12 @@ async def audit(
 async def _open_bench(
     settings: Settings,
     environment: Environment,
-    tasks: Mapping[str, Sequence[Task]],
+    tasks: Mapping[Split, Sequence[Task]],
     renderer: Renderer | None,
     folder: Path,
 ) -> AsyncIterator[Bench]:
     count, seed = max(settings.audit.draw, settings.audit.tasks), settings.run.seed
-    pool: dict[str, list[Task]] = {
+    pool: dict[Split, list[Task]] = {
         split: distinct([*tasks[split], *await environment.tasks(split, count, seed)]) for split in SPLITS
     }
     limits, sampling = settings.limits, settings.sampling

@@ -1,6 +1,7 @@
 """A Python REPL in a Monty sandbox: no files, processes or network, and limits on time, memory and output."""
 
 import ast
+import builtins
 import contextlib
 import json
 import warnings
@@ -43,8 +44,12 @@ class Repl:
         functions: Mapping[str, Function],
         variables: dict[str, Any],
     ) -> None:
-        self._pool, self._settings, self._functions = pool, settings, functions
-        self._names = {**variables, **functions}
+        self._pool, self._settings = pool, settings
+        # Monty looks among its built-ins first, so a function such as `open` or `type` is bound by an assignment.
+        aliases = {name: f"_host_{name}" for name in functions if hasattr(builtins, name)}
+        self._bindings = "\n".join(f"{name} = {alias}" for name, alias in aliases.items())
+        self._functions = {aliases.get(name, name): function for name, function in functions.items()}
+        self._names = {**variables, **self._functions}
         self._session: monty.AsyncMontySession | None = None
         self._checkout = contextlib.AsyncExitStack()
 
@@ -83,6 +88,8 @@ class Repl:
             )
             checkout = self._pool.checkout(limits=limits, os_policy={"sleep": "zero"})
             self._session = await self._checkout.enter_async_context(checkout)
+            if self._bindings:
+                await self._feed(self._bindings, printed)
         state = await self._session.feed_start(code, external_lookup=self._names, print_callback=printed)
         while not isinstance(state, monty.MontyComplete):
             if isinstance(state, monty.AsyncFunctionSnapshot) and self._is_ours(state):

@@ -1,20 +1,33 @@
 """Stands in for an engine, to play an environment's reference solution through a harness."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from rollproof.engine.interface import Request, SampledText, SampledTokens
+from rollproof.episode import Episode, ToolCall
+from rollproof.harness.rlm_prompts import SUMMARISE
+from rollproof.rollout.play import Harness
 from rollproof.rollout.renderer import Renderer
+
+_SUMMARY = "I am part of the way through the task."
+
+
+def replies_for(steps: Iterable[ToolCall | str], harness: Harness, episode: Episode) -> Iterator[str]:
+    """Each step as the harness wants it written, then empty replies. A request for a summary uses up no step."""
+    remaining = iter(steps)
+    while True:
+        step = _SUMMARY if episode.messages[-1].message.content == SUMMARISE else next(remaining, "")
+        yield step if isinstance(step, str) else harness.write(step)
 
 
 class ReferenceEngine:
-    """Writes the given replies in turn, then empty ones. The budgets hold for it as for a model."""
+    """Writes the given replies in turn. The budgets hold for it as for a model."""
 
-    def __init__(self, replies: Iterable[str], renderer: Renderer) -> None:
-        self._replies, self._renderer = iter(replies), renderer
+    def __init__(self, replies: Iterator[str], renderer: Renderer) -> None:
+        self._replies, self._renderer = replies, renderer
 
     async def sample(self, request: Request) -> SampledTokens:
-        text = next(self._replies, "")
+        text = next(self._replies)
         whole = [*self._renderer.encode(self._renderer.defuse(text)), self._renderer.end_of_turn]
         ids = whole[: request.max_tokens]
         return SampledTokens(ids, [0.0] * len(ids), "stop" if ids == whole else "length")

@@ -14,7 +14,7 @@ from rollproof.rollout.budget import Budget
 from rollproof.rollout.play import Harness, Play
 from rollproof.rollout.policy import Policy
 from rollproof.rollout.recorder import Recorder
-from rollproof.rollout.reference import ReferenceEngine
+from rollproof.rollout.reference import ReferenceEngine, replies_for
 from rollproof.rollout.renderer import Renderer
 
 Mode = TypeVar("Mode", bound=Episode)
@@ -63,7 +63,7 @@ class Runner:
         budget = Budget(episode, self.limits, stage.sampling.max_tokens)
         try:
             async with self.environment.session(task) as session:
-                policy = await self._reference(session) if stage.reference else self.policy
+                policy = await self._reference(session, episode) if stage.reference else self.policy
                 recorder = Recorder(episode, budget, policy, self.renderer, stage.sampling, seed)
                 async with budget.running():
                     await self.harness.run(Play(session, recorder, counts, budget))
@@ -73,9 +73,8 @@ class Runner:
         episode.counts = counts
         episode.seconds = time.monotonic() - started
 
-    async def _reference(self, session: Session) -> Policy:
+    async def _reference(self, session: Session, episode: Episode) -> Policy:
         steps = await session.solution()
         if steps is None:
             raise ConfigError("warmup.steps needs reference solutions, and this environment has none. Set it to 0.")
-        replies = [step if isinstance(step, str) else self.harness.write(step) for step in steps]
-        return Policy(ReferenceEngine(replies, self.renderer), 1)
+        return Policy(ReferenceEngine(replies_for(steps, self.harness, episode), self.renderer), 1)
