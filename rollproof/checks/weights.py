@@ -31,9 +31,9 @@ def weights_synced(evidence: Evidence) -> Finding:
         )
     tensors = "so does one skipped tensor" if probe.each_tensor else "in this architecture, one skipped tensor may not"
     smallest = probe.noise * limit / probe.shift
-    shown = sum(sync.showed for sync in evidence.syncs)
+    shown = [sync.showed for sync in evidence.syncs if sync.changed_share]
     return replace(
         finding,
         summary=f"{finding.summary}. A random difference of {smallest:.1%} in the weights shows; "
-        f"{tensors}. {shown} of {len(evidence.syncs)} updates were seen to arrive",
+        f"{tensors}. {sum(shown)} of {len(shown)} changes of the weights were seen to arrive",
     )

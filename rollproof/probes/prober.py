@@ -21,7 +21,7 @@ from rollproof.run import Run
 from rollproof.store.batch import Batch
 from rollproof.train.trainer import Trainer
 
-SAMPLES, SYNC_SAMPLES, SOLO_SAMPLES = 32, 12, 3
+SAMPLES, SYNC_SAMPLES, SOLO_SAMPLES = 32, 12, 2
 SHIFT_TOKENS = 48
 _READ_THE_PROBE = ("logprobs_agree", "sampling_is_fair", "packing_is_exact", "siblings_differ", "finish_reasons_agree")
 

@@ -13,9 +13,10 @@ SURE_FLIPS = 30
 
 class ServedSample:
     def __init__(self, weights: Mapping[str, Tensor]) -> None:
-        self._values = sample_of(weights.values())
-        matrices = sorted(len(tensor) for tensor in weights.values() if tensor.ndim > 1)
-        self._activations = sum(matrices[:-2])  # without the embeddings and the head
+        # The layers' matrices. The two with the most rows are the embeddings and the head, which are often frozen.
+        matrices = sorted((tensor for tensor in weights.values() if tensor.ndim > 1), key=len)[:-2]
+        self._values = sample_of(matrices)
+        self._activations = sum(map(len, matrices))
 
     def changed_share(self, before: "ServedSample") -> float:
         return float((self._values != before._values).float().mean())

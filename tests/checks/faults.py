@@ -23,6 +23,7 @@ class Fault:
     status: str = "fail"
     also: tuple[str, ...] = ()
     """Other checks that may rightly object."""
+    needs_real_model: bool = False
 
 
 def wrapping(owner, name, wrapper):
@@ -168,7 +169,7 @@ FAULTS = {
         "truncation_in_budget", overrides=("checks.truncation_share=0.25", "sampling.max_tokens=2")
     ),
     "the grader raises": Fault("errors_in_budget", overrides=("+env.args.grading=broken",)),
-    "the reward is NaN": Fault("errors_in_budget", overrides=("+env.args.grading=nan",)),
+    "the reward is NaN": Fault("errors_in_budget", overrides=("+env.args.grading='nan'",)),
     "the reward is past its declared range": Fault("model_rewards_in_range", overrides=("+env.args.grading=huge",)),
     "every group has equal rewards": Fault(
         "learning_signal", overrides=("+env.args.grading=flat",), status="inconclusive"
@@ -192,7 +193,8 @@ FAULTS = {
     ),
     "the engine applies top-p": Fault("logprobs_agree", drawing(top_p, "distorted"), also=ENGINE_DIFFERS),
     "the engine applies a repetition penalty": Fault(
-        "logprobs_agree", drawing(repetition_penalty, "distorted"), also=ENGINE_DIFFERS
+        "logprobs_agree", drawing(repetition_penalty, "distorted"), also=ENGINE_DIFFERS,
+        needs_real_model=True,  # a random one seldom repeats a token
     ),
     "the engine applies top-p, but reports the whole distribution": Fault("sampling_is_fair", drawing(top_p, "true")),
     "the engine ignores seeds": Fault(

@@ -30,7 +30,7 @@ async def test_without_a_fault_every_check_passes(run_smoke, model, overrides):
 async def test_a_planted_fault_is_caught_by_its_check(run_smoke, monkeypatch, name, model):
     fault = FAULTS[name]
     fault.plant(monkeypatch)
-    run = await run_smoke(*fault.overrides, model=model)
+    run = await run_smoke(*fault.overrides, model="smollm2" if fault.needs_real_model else model)
     finding = run.finding(fault.check)
     assert (finding["status"], run.summary["verdict"]) == (fault.status, fault.status), finding["detail"]
     assert failing(run) <= {fault.check, *fault.also}
