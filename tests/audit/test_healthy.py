@@ -106,9 +106,7 @@ async def test_the_run_meets_no_state_that_the_audit_left(tmp_path):
 async def test_a_summary_does_not_use_up_a_step_of_the_warm_up(renderer, tmp_path):
     environment = host(planted("Wordy"), tmp_path)
     options = {"harness": {"name": "rlm"}, "limits": {"context_tokens": 900}, "reference": True}
-    (episode,) = await play_all(
-        [], [{"goal": 100}], environment=environment, renderer=renderer, reference=True, **sections
-    )
+    (episode,) = await play_all([], [{"goal": 100}], environment=environment, renderer=renderer, **options)
     await environment.close()
     assert (episode.reward, episode.counts["compactions"]) == (1, 1)
 
