@@ -41,7 +41,9 @@ class Loop:
         self._evidence.references = batch.episodes
         self._run.log("warmup", episode_metrics(batch.episodes), 0)
         self._run.tracker.log_files(batch.files)
-        whole = sorted((e for e in batch.episodes if e.error is None and not e.truncated), key=lambda e: e.group)
+        # A reference solution has no real summary to give when its history is compacted.
+        whole = [e for e in batch.episodes if not (e.error is not None or e.truncated or e.counts.get("compactions"))]
+        whole.sort(key=lambda episode: episode.group)
         progress.say(
             f"warm-up: {len(whole)} of {len(batch.episodes)} reference solutions ran whole, and will be imitated"
         )

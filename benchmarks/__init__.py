@@ -1,0 +1,1 @@
+"""Timings through the interfaces that users call: `python -m benchmarks [NAME] --json`."""
