@@ -1,5 +1,6 @@
 """Every setting, with its type, default and meaning. The files in `conf/` only override these."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
@@ -44,7 +45,7 @@ class EnvSettings(Section):
     def _names_one_package(self) -> Self:
         if (self.path is None) == (self.requirement is None):
             raise ValueError("set exactly one of env.path and env.requirement")
-        if self.entry.count(":") != 1:
+        if not re.fullmatch(r"[\w.]+:\w+", self.entry):
             raise ValueError(f"env.entry={self.entry!r} must name a class as module:Class")
         return self
 
@@ -72,6 +73,13 @@ class ModelSettings(Section):
     """For sampling and the forward pass. `auto` is bfloat16 where the hardware computes in it."""
     template_args: dict[str, Any] = {}
     """Variables for the chat template, such as `enable_thinking`."""
+
+    @field_validator("template_args")
+    @classmethod
+    def _are_the_templates(cls, args: dict[str, Any]) -> dict[str, Any]:
+        if taken := args.keys() & {"tokenize", "tools", "add_generation_prompt", "messages", "conversation"}:
+            raise ValueError(f"{min(taken)} is set by rollproof")
+        return args
 
 
 class EngineSettings(Section):
@@ -127,7 +135,7 @@ class HardwareSettings(Section):
 class RunSettings(Section):
     dir: str | None = None
     """A new or empty folder for the run. null makes one under `ROLLPROOF_HOME/runs`."""
-    seed: NonNegativeInt = 0
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     """Chooses the tasks and seeds the sampling."""
     experiment: Annotated[str, Field(min_length=1)] = "rollproof"
     """The MLflow experiment."""

@@ -1,5 +1,6 @@
 """The record that everything else reads. Messages and calls are both trees, so nothing shared is stored twice."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
@@ -133,6 +134,12 @@ class TrainEpisode(Episode):
         for tokens in (self.tokens[index] for index in reversed(lineage)):
             ids[tokens.shared :] = tokens.prompt_ids + tokens.sampled_ids
         return ids
+
+
+def varied_groups(episodes: Sequence[TrainEpisode]) -> list[TrainEpisode]:
+    """The episodes that an update learns from: those with a reward, in groups whose rewards differ."""
+    varied = {(episode.step, episode.group) for episode in episodes if episode.advantage}
+    return [e for e in episodes if (e.step, e.group) in varied and e.advantage is not None]
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import torch
 from huggingface_hub import snapshot_download
@@ -24,9 +25,9 @@ def fetch_checkpoint(settings: Settings) -> Checkpoint:
     if not folder.is_dir():
         folder = _download(model.name, model.revision)
         revision = folder.name
-    if not (folder / "config.json").is_file():
-        raise ConfigError(f"model.name={model.name} has no config.json, so it is not a transformers model.")
-    window = getattr(AutoConfig.from_pretrained(folder, trust_remote_code=False), "max_position_embeddings", None)
+    if not any(folder.glob("*.safetensors")):
+        raise ConfigError(f"model.name={model.name} has no weights in the safetensors format.")
+    window = getattr(_read(AutoConfig, folder, model.name), "max_position_embeddings", None)
     if window and window < settings.limits.context_tokens:
         raise ConfigError(
             f"limits.context_tokens={settings.limits.context_tokens} is over the model's own limit of {window}."
@@ -39,8 +40,15 @@ def load_renderer(checkpoint: Checkpoint, settings: Settings) -> Renderer:
     # Of the checkpoint's generation config, only the ids that end a reply are used.
     file = checkpoint.folder / "generation_config.json"
     eos = json.loads(file.read_bytes()).get("eos_token_id") if file.exists() else None
-    tokenizer = AutoTokenizer.from_pretrained(checkpoint.folder, trust_remote_code=False)
+    tokenizer = _read(AutoTokenizer, checkpoint.folder, settings.model.name)
     return Renderer(tokenizer, [eos] if isinstance(eos, int) else eos or [], settings.model.template_args)
+
+
+def _read(reader: Any, folder: Path, name: str) -> Any:
+    try:
+        return reader.from_pretrained(folder, trust_remote_code=False)
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"model.name={name} cannot be read by transformers: {error}") from error
 
 
 def _download(name: str, revision: str | None) -> Path:

@@ -1,7 +1,13 @@
-"""Nested settings as dotted keys."""
+"""Keys for settings and metrics."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
+
+
+def plain_name(name: str) -> str:
+    """One part of a key, as MLflow accepts it."""
+    return re.sub(r"[^\w\- ]", "_", name)[:100] or "_"
 
 
 def flatten(nested: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

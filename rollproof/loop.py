@@ -7,7 +7,7 @@ from rollproof.checks.catalogue import run_checks
 from rollproof.checks.evidence import Evidence
 from rollproof.checks.finding import Result
 from rollproof.checks.verdict import Verdict
-from rollproof.episode import Episode, EvalEpisode, TrainEpisode
+from rollproof.episode import BUDGET_SETTINGS, Episode, EvalEpisode, TrainEpisode
 from rollproof.models import Checkpoint, on_torch_thread
 from rollproof.probes.prober import Prober
 from rollproof.report.metrics import episode_metrics, training_metrics
@@ -47,6 +47,8 @@ class Loop:
         progress.say(
             f"warm-up: {len(whole)} of {len(batch.episodes)} reference solutions ran whole, and will be imitated"
         )
+        for cause in {episode.truncation_cause for episode in batch.episodes if episode.truncation_cause}:
+            progress.say(f"warm-up: some did not fit {BUDGET_SETTINGS[cause]}")
         for step, start in enumerate(range(0, len(whole), warmup.tasks_per_step), 1):
             with self._run.timing("warmup"):
                 update = await on_torch_thread(
@@ -122,4 +124,5 @@ class Loop:
 
         with self._run.timing("rollouts"):
             await batch.fill(self._runner.run(stage, mode, finished))
+        await self._runner.environment.end_abandoned_calls()
         return batch

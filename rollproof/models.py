@@ -32,9 +32,9 @@ class Checkpoint:
     revision: str | None = None
     """The hub commit. None for a local folder."""
 
-    def load(self, attention: str | None = None) -> Any:
+    def load(self) -> Any:
         model: Any = AutoModelForCausalLM.from_pretrained(
-            self.folder, dtype=getattr(torch, self.dtype), attn_implementation=attention
+            self.folder, dtype=getattr(torch, self.dtype), trust_remote_code=False
         )
         return model.to(self.device)
 

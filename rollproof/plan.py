@@ -1,6 +1,7 @@
 """What can be said of a run before it starts. This imports neither torch nor MLflow."""
 
 import asyncio
+import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -33,6 +34,9 @@ def preflight(settings: Settings, flow: str) -> None:
     check_run_folder(settings)
     pin = pins.resolve(settings.env)
     load_checks(settings.checks)
+    name = settings.model.name
+    if not (re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", name) or (name and Path(name).expanduser().is_dir())):
+        raise ConfigError(f"model.name={name} is neither a folder nor a hub id such as owner/name.")
     if flow == "smoke" and settings.engine.name == "vllm":
         from rollproof.engine.vllm import check
 

@@ -19,7 +19,7 @@ from flows.launch.prefect_server import prefect_api
 from rollproof.config import Settings
 from rollproof.errors import ConfigError, RunError
 from rollproof.plan import plan, preflight, title
-from rollproof.report.terminal import printable
+from rollproof.report.terminal import say
 
 STATUS = {"pass": 0, "fail": 1, "inconclusive": 3}
 BAD_CONFIG, BROKE = 2, 4
@@ -27,22 +27,22 @@ _WORST_FIRST = (BROKE, BAD_CONFIG, STATUS["fail"], STATUS["inconclusive"], STATU
 
 
 def main(name: str) -> NoReturn:
-    for number in (signal.SIGINT, signal.SIGTERM):
+    under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
+    for number in (signal.SIGINT, signal.SIGTERM, *([] if under_nohup else [signal.SIGHUP])):
         signal.signal(number, signal.default_int_handler)
+    options = _parser(name).parse_intermixed_args()
     try:
-        status = _guarded(lambda: _command(name, sys.argv[1:]))
+        status = _guarded(lambda: _command(name, options.overrides, options.multirun))
     except KeyboardInterrupt:
-        print("Stopped. Finished episodes are in the run's folder.", file=sys.stderr)
+        say("Stopped. Finished episodes are in the run's folder.")
         status = BROKE
-    sys.stdout.flush()
     # Everything is closed by now. A normal exit would wait for an abandoned torch step or download, and the sandbox
     # library's threads can abort it, which would lose the status.
     os._exit(status)
 
 
-def _command(name: str, arguments: Sequence[str]) -> int:
-    options = _parser(name).parse_intermixed_args(arguments)
-    runs = [compose(overrides) for overrides in expand(options.overrides, options.multirun)]
+def _command(name: str, overrides: Sequence[str], multirun: bool) -> int:
+    runs = [compose(one_run) for one_run in expand(overrides, multirun)]
     folders = [settings.run.dir for settings in runs if settings.run.dir]
     if len(set(folders)) < len(folders):
         raise ConfigError("With -m, each run needs its own run.dir, as in 'run.dir=runs/${env.name}-${run.seed}'.")
@@ -53,7 +53,7 @@ def _command(name: str, arguments: Sequence[str]) -> int:
     if not (runs := [settings for settings in runs if not settings.dry_run]):
         return 0
 
-    print("Starting Prefect...", file=sys.stderr)
+    say("Starting Prefect...")
     for variable, value in (
         ("HF_HUB_DISABLE_PROGRESS_BARS", "1"),
         ("MLFLOW_LOGGING_LEVEL", "ERROR"),
@@ -72,11 +72,11 @@ def _guarded(action: Callable[[], int]) -> int:
     try:
         return action()
     except ConfigError as error:
-        print(printable(f"Bad configuration: {error}"), file=sys.stderr)
+        say(f"Bad configuration: {error}")
         return BAD_CONFIG
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         detail = str(error) if isinstance(error, RunError) else traceback.format_exc()
-        print(printable(f"The run broke, so there is no verdict.\n{detail}"), file=sys.stderr)
+        say(f"The run broke, so there is no verdict.\n{detail}")
         return BROKE
 
 
@@ -95,7 +95,7 @@ def _run_until_signal(flow_run: Coroutine[Any, Any, int]) -> int:
     try:
         return running.result()
     except KeyboardInterrupt:
-        print("Stopping...", file=sys.stderr)
+        say("Stopping...")
         loop.call_soon_threadsafe(task.cancel)
         running.exception()
         raise
@@ -104,10 +104,9 @@ def _run_until_signal(flow_run: Coroutine[Any, Any, int]) -> int:
 
 
 def _print_plan(settings: Settings, name: str) -> None:
-    print(yaml.safe_dump(settings.model_dump(), sort_keys=False, allow_unicode=True))
-    print(f"# Plan for {title(settings, name)}")
-    for number, stage in enumerate(plan(settings, name), 1):
-        print(f"# {number}. {stage}")
+    config = yaml.safe_dump(settings.model_dump(), sort_keys=False, allow_unicode=True)
+    stages = (f"# {number}. {stage}" for number, stage in enumerate(plan(settings, name), 1))
+    say("\n".join([config, f"# Plan for {title(settings, name)}", *stages]), stderr=False)
 
 
 def _parser(name: str) -> argparse.ArgumentParser:

@@ -29,7 +29,7 @@ def errors_in_budget(evidence: Evidence) -> Finding:
     first = failed[worst][0]
     return Finding(
         "fail",
-        f"{len(failed[worst])} of {len(batches[worst])} episodes of {worst} ended in an error; the limit is {limit:.0%}",
+        f"{len(failed[worst])} of {len(batches[worst])} episodes of {worst} were errors; the limit is {limit:.0%}",
         shares[worst],
         limit,
         Place(first.episode_id),

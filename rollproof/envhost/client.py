@@ -98,6 +98,11 @@ class Environment:
         finally:
             process.send("forget", session=number)
 
+    async def end_abandoned_calls(self) -> None:
+        """Between stages. A tool that outlived its episode's time would otherwise count as a hang in the next one."""
+        if self._process and self._process.busy:
+            await self.close()
+
     async def close(self) -> None:
         """Stop the process. A later request starts a fresh one."""
         if self._process:

@@ -51,6 +51,10 @@ class HostProcess:
             )
         return cls(process, log)
 
+    @property
+    def busy(self) -> bool:
+        return bool(self._pending)
+
     def send(self, method: str, **arguments: Any) -> int:
         """A request whose answer nobody waits for."""
         assert self._process.stdin

@@ -20,6 +20,8 @@ class Agent(ABC):
     ) -> None:
         self.play, self.settings, self.name, self.tools = play, settings, name, tools
         self.messages = [Message("system", system)] if system else []
+        self.request = ""
+        """The user's message that it is working on."""
 
     @abstractmethod
     async def perform(self, call: ToolCall) -> str:
@@ -39,6 +41,7 @@ class Agent(ABC):
 
     async def answer(self, prompt: str) -> str | None:
         """Act until the model replies without a call. None if a tool ended the episode first."""
+        self.request = prompt
         self._hear(Message("user", prompt))
         while not self.play.session.done:
             reply = await self.ask()

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import pydantic_monty as monty
+from pydantic_core import from_json
 
 from rollproof.config import HarnessSettings
 from rollproof.errors import EpisodeError
@@ -43,6 +44,7 @@ class Repl:
         settings: HarnessSettings,
         functions: Mapping[str, Function],
         variables: dict[str, Any],
+        seed: str,
     ) -> None:
         self._pool, self._settings = pool, settings
         # Monty looks among its built-ins first, so a function such as `open` or `type` is bound by an assignment.
@@ -50,6 +52,7 @@ class Repl:
         self._bindings = "\n".join(f"{name} = {alias}" for name, alias in aliases.items())
         self._functions = {aliases.get(name, name): function for name, function in functions.items()}
         self._names = {**variables, **self._functions}
+        self._policy = monty.OSPolicy(sleep="zero", random_start={"seed": seed})
         self._session: monty.AsyncMontySession | None = None
         self._checkout = contextlib.AsyncExitStack()
 
@@ -86,7 +89,7 @@ class Repl:
                 max_memory=self._settings.code_memory_mb * 2**20,
                 max_suspensions=HOST_CALLS,
             )
-            checkout = self._pool.checkout(limits=limits, os_policy={"sleep": "zero"})
+            checkout = self._pool.checkout(limits=limits, os_policy=self._policy)
             self._session = await self._checkout.enter_async_context(checkout)
             if self._bindings:
                 await self._feed(self._bindings, printed)
@@ -124,9 +127,9 @@ def _as_json(value: Any) -> Any:
             pieces.append(piece)
             if (size := size + len(piece)) > ARGUMENT_CHARS:
                 raise StopCodeError(f"Error: a call's arguments are over {ARGUMENT_CHARS} characters.\n{_RESTARTED}")
+        return from_json("".join(pieces))  # which also limits the nesting
     except (TypeError, ValueError, RecursionError) as error:
         raise RaiseInSandboxError(f"Arguments must be JSON values: {error}") from None
-    return json.loads("".join(pieces))
 
 
 def _showing_last_expression(code: str) -> str:

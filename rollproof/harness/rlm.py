@@ -64,16 +64,19 @@ class ReplAgent(Agent):
         self._harness, self._task, self._depth, self._sub_agents = harness, task, depth, 0
         functions: dict[str, Function] = {"rlm": self._rlm, "rlm_batch": self._rlm_batch} if may_delegate else {}
         functions |= {tool["name"]: functools.partial(self._use, tool) for tool in session.tools}
-        self.repl = Repl(harness.pool, harness.settings, functions, {"task": task})
+        self.repl = Repl(harness.pool, harness.settings, functions, {"task": task}, f"{play.recorder.seed}/{name}")
 
     def calls_in(self, reply: Reply) -> tuple[ToolCall, ...]:
         if not self._harness.fenced:
             return reply.message.tool_calls
+        blocks = _BLOCK.findall(reply.answer)
+        if not blocks and "<tool_call>" in reply.answer:
+            return (ToolCall(problem="Write code in a ```python block, not as a tool call."),)
         return tuple(
             ToolCall(problem=CUT_OFF)
             if reply.cut and not closing
             else ToolCall("python", {"code": textwrap.dedent(code)})
-            for code, closing in _BLOCK.findall(reply.answer)
+            for code, closing in blocks
         )
 
     async def perform(self, call: ToolCall) -> str:
@@ -99,7 +102,7 @@ class ReplAgent(Agent):
         )
 
     async def _compact(self) -> None:
-        unanswered = [self.messages[-1].content] if self.messages[-1].role == "user" else []
+        unanswered = [] if self.request == self._task else [self.request]
         self.messages.append(Message("user", rlm_prompts.SUMMARISE))
         summary = await super().ask()
         fresh = "\n\n".join([rlm_prompts.after_summary(self._task, summary.answer), *unanswered])
@@ -135,12 +138,16 @@ class ReplAgent(Agent):
         raise RaiseInSandboxError(f"rlm_batch() takes one list of at most {BATCH_PROMPTS} strings")
 
     async def _delegate(self, prompts: list[str]) -> list[str]:
-        answers = await together(self._sub_agent(prompt) for prompt in prompts)
+        outcomes = await together(self._sub_agent(prompt) for prompt in prompts)
+        for outcome in outcomes:
+            if isinstance(outcome, BudgetSpentError):
+                raise outcome
         if self.play.session.done:
             raise StopCodeError
-        return answers
+        return list(map(str, outcomes))
 
-    async def _sub_agent(self, prompt: str) -> str:
+    async def _sub_agent(self, prompt: str) -> str | BudgetSpentError:
+        """A spent budget is returned, not raised, so that its siblings' calls in flight finish and are recorded."""
         self._sub_agents += 1
         self.play.counts["sub_agents"] += 1
         agent = ReplAgent(self._harness, self.play, f"{self.name}.{self._sub_agents}", prompt, self._depth + 1)
@@ -148,6 +155,5 @@ class ReplAgent(Agent):
             async with contextlib.aclosing(agent.repl):
                 return await agent.answer(prompt) or ""
         except BudgetSpentError as spent:
-            if spent.cause != "context":  # a window is each agent's own; the other budgets are the episode's
-                raise
-            return "Error: the sub-agent's context window is full."
+            # A window is each agent's own. The other budgets are the episode's.
+            return "Error: the sub-agent's context window is full." if spent.cause == "context" else spent

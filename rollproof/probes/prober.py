@@ -10,7 +10,7 @@ from rollproof.checks.evidence import Evidence, Movement, Sync, SyncProbe
 from rollproof.checks.gaps import engine_limit
 from rollproof.checks.updates import CLEAR_NOISES, gain_and_noise
 from rollproof.checks.weights import VISIBLE_SHIFTS
-from rollproof.episode import TrainEpisode
+from rollproof.episode import TrainEpisode, varied_groups
 from rollproof.models import Checkpoint, keep_residuals_in_fp32, on_torch_thread
 from rollproof.probes.perturbation import perturb
 from rollproof.probes.sampling import TEMPERATURE, fingerprint, probe_prompt, sample_probe
@@ -72,8 +72,7 @@ class Prober:
         """Score the update's episodes again, until the updates so far have clearly moved one way."""
         gain, noise, _ = gain_and_noise(self._evidence.movements, self._evidence.dtype)
         if self._wanted("update_follows_reward") and self._settings.train.lr and abs(gain) <= CLEAR_NOISES * noise:
-            varied = {episode.group for episode in episodes if episode.advantage}
-            before = [episode for episode in episodes if episode.group in varied and episode.error is None]
+            before = varied_groups(episodes)
             after = copy.deepcopy(before)
             await on_torch_thread(self._trainer.measure, after, self._settings.sampling.temperature)
             self._evidence.movements.append(Movement(before, after))

@@ -1,7 +1,6 @@
 """A batch of episodes as numbers."""
 
 import math
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import fmean
@@ -9,7 +8,10 @@ from statistics import fmean
 import numpy as np
 
 from rollproof.checks.gaps import engine_gaps
-from rollproof.episode import CAUSES, Episode, EvalEpisode, TrainEpisode
+from rollproof.episode import CAUSES, Episode, EvalEpisode, TrainEpisode, Update, varied_groups
+from rollproof.keys import plain_name
+
+_RESERVED = {"reward", "train_reward", "flat_groups", "logprob_gap", "served_changed", *Update.__dataclass_fields__}
 
 
 def episode_metrics(episodes: Sequence[Episode]) -> dict[str, float]:
@@ -33,28 +35,14 @@ def episode_metrics(episodes: Sequence[Episode]) -> dict[str, float]:
         **_means(episode.counts for episode in episodes),
     }
     for name, value in _means(episode.metrics for episode in episodes).items():
-        name = re.sub(r"[^\w\- ]", "_", name)[:200]  # what MLflow accepts in a name
+        name = plain_name(name)
         metrics[f"env/{name}" if name in metrics or name in _RESERVED else name] = value
     return metrics
 
 
-_RESERVED = {
-    "reward",
-    "train_reward",
-    "flat_groups",
-    "logprob_gap",
-    "loss",
-    "grad_norm",
-    "moved_share",
-    "served_changed",
-    "loss_tokens",
-    "packed_tokens",
-}
-
-
 def training_metrics(episodes: Sequence[TrainEpisode]) -> dict[str, float]:
-    varied = {episode.group for episode in episodes if episode.advantage}
-    metrics = {"flat_groups": 1 - len(varied) / len({episode.group for episode in episodes})}
+    groups = [{episode.group for episode in some} for some in (varied_groups(episodes), episodes)]
+    metrics = {"flat_groups": 1 - len(groups[0]) / len(groups[1])}
     if rewards := [episode.train_reward for episode in episodes if episode.train_reward is not None]:
         metrics["train_reward"] = fmean(rewards)
     if sizes := [gap.size for gap in engine_gaps(episodes)]:

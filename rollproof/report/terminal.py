@@ -1,12 +1,13 @@
 """Progress while a run goes, on stderr, and a one-screen summary at its end, on stdout."""
 
+import contextlib
 import re
 import shlex
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
@@ -30,9 +31,26 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", "\ufffd", text)
 
 
+class _Console(Console):
+    def __init__(self, stderr: bool) -> None:
+        super().__init__(stderr=stderr, highlight=False, markup=False, emoji=False)
+
+    def show(self, *parts: RenderableType, wrap: bool = False) -> None:
+        """A reader that has gone (`| head`, a closed terminal) must not change a run or its exit status."""
+        with contextlib.suppress(OSError):
+            self.print(*parts, sep="\n", soft_wrap=not wrap)
+
+    def on_broken_pipe(self) -> None:
+        self.quiet = True  # rich would exit with 1, which here means `fail`
+
+
+def say(text: str, stderr: bool = True) -> None:
+    _Console(stderr).show(printable(text))
+
+
 class Progress:
     def __init__(self) -> None:
-        self._console = Console(stderr=True, highlight=False, soft_wrap=True)
+        self._console = _Console(stderr=True)
         self._started = self._last = time.monotonic()
 
     @property
@@ -42,7 +60,7 @@ class Progress:
     def say(self, text: str) -> None:
         self._last = time.monotonic()
         minutes, seconds = divmod(int(self.seconds), 60)
-        self._console.print(Text.assemble((f"{minutes:2}:{seconds:02} ", "dim"), printable(text)))
+        self._console.show(Text.assemble((f"{minutes:2}:{seconds:02} ", "dim"), printable(text)))
 
     def say_if_quiet(self, text: str) -> None:
         if time.monotonic() - self._last > _QUIET_SECONDS:
@@ -58,18 +76,18 @@ def print_summary(
     title: str, results: Sequence[Result], rows: Sequence[Row], folder: Path, run_id: str, store: str | None
 ) -> None:
     """`store` is the embedded MLflow database, if no server was named."""
-    console, verdict = Console(highlight=False, markup=False, emoji=False), verdict_of(results)
-    console.print(Text.assemble("\n", (verdict.upper(), f"bold {_COLOURS[verdict]}"), f"  {title}"), soft_wrap=True)
+    console, verdict = _Console(stderr=False), verdict_of(results)
+    console.show(Text.assemble("\n", (verdict.upper(), f"bold {_COLOURS[verdict]}"), f"  {title}"))
     ran = sum(result.finding.status in ("pass", "fail") for result in results)
-    console.print(f"{ran} of {len(results)} checks reached a result.")
+    console.show(f"{ran} of {len(results)} checks reached a result.")
     for scope, heading in _SCOPES.items():
         if found := [result for result in results if result.scope == scope]:
-            console.print(Text(heading, "bold"), _findings(found), sep="\n")
+            console.show(Text(heading, "bold"), _findings(found), wrap=True)
     if rows:
-        console.print("", _steps(rows), "")
-    console.print(f"Episodes, summary.json and junit.xml: {folder}", soft_wrap=True)
+        console.show("", _steps(rows), "", wrap=True)
+    console.show(f"Episodes, summary.json and junit.xml: {folder}")
     viewer = f": mlflow ui --backend-store-uri {shlex.quote(store)}" if store else ""
-    console.print(f"MLflow run {run_id}{viewer}", soft_wrap=True)
+    console.show(f"MLflow run {run_id}{viewer}")
 
 
 def _findings(results: Sequence[Result]) -> Table:

@@ -14,7 +14,7 @@ from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 
 from rollproof.errors import RunError
-from rollproof.keys import flatten
+from rollproof.keys import flatten, plain_name
 from rollproof.paths import home
 
 
@@ -34,7 +34,10 @@ class Tracker:
             self.run_id: str = self._client.create_run(experiment_id, run_name=run_name).info.run_id
 
     def log_parameters(self, parameters: Mapping[str, Any]) -> None:
-        texts = {key: value if isinstance(value, str) else json.dumps(value) for key, value in flatten(parameters)}
+        texts = {
+            ".".join(map(plain_name, key.split("."))): value if isinstance(value, str) else json.dumps(value)
+            for key, value in flatten(parameters)
+        }
         with _reporting():
             self._client.log_batch(self.run_id, params=[Param(*pair) for pair in texts.items()])
 

@@ -38,7 +38,7 @@ class Recorder:
         seed: str,
     ) -> None:
         self._episode, self._budget, self._policy, self._renderer = episode, budget, policy, renderer
-        self._sampling, self._seed = sampling, seed
+        self._sampling, self.seed = sampling, seed
         self._children: dict[tuple[str, int | None, Message], int] = {}
         self._histories: dict[int, tuple[int, History]] = {}  # by a reply's index: its call, and all up to its end
 
@@ -63,7 +63,7 @@ class Recorder:
             prompt.ids,
             self._budget.take_turn(len(prompt.ids)),
             self._sampling.temperature,
-            _seed_from(f"{self._seed}/{agent}/{self._budget.turns_left}"),
+            _seed_from(f"{self.seed}/{agent}/{self._budget.turns_left}"),
             self._renderer.stop_ids,
             tuple(self._sampling.stop),
         )

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rollproof.episode import TrainEpisode, Update
+from rollproof.episode import TrainEpisode, Update, varied_groups
 from rollproof.models import attention_span, keep_residuals_in_fp32
 from rollproof.train.logprobs import sampled_logprobs
 from rollproof.train.lora import add_lora, merged_weights
@@ -55,8 +55,7 @@ class Trainer:
             return clipped_policy_loss(logprobs, logprobs.new_tensor(sampler), logprobs.new_tensor(advantages), clip)
 
         _require_tokens(episodes)
-        groups = {episode.group for episode in episodes if episode.advantage}
-        rows = self._pack([e for e in episodes if e.group in groups and e.advantage is not None])
+        rows = self._pack(varied_groups(episodes))
         return self._update(rows, losses, temperature, lr) if rows else None
 
     @torch.no_grad()

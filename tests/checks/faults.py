@@ -193,7 +193,9 @@ FAULTS = {
     ),
     "the engine applies top-p": Fault("logprobs_agree", drawing(top_p, "distorted"), also=ENGINE_DIFFERS),
     "the engine applies a repetition penalty": Fault(
-        "logprobs_agree", drawing(repetition_penalty, "distorted"), also=ENGINE_DIFFERS,
+        "logprobs_agree",
+        drawing(repetition_penalty, "distorted"),
+        also=ENGINE_DIFFERS,
         needs_real_model=True,  # a random one seldom repeats a token
     ),
     "the engine applies top-p, but reports the whole distribution": Fault("sampling_is_fair", drawing(top_p, "true")),

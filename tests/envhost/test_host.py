@@ -7,7 +7,7 @@ import pytest
 
 from rollproof.envhost.client import Environment
 from rollproof.errors import ConfigError
-from tests.scripted import TOYBOX, call, play_all, said
+from tests.scripted import TOYBOX, ScriptedEngine, call, play_all, said
 
 FAULTS = {"kind": "faults"}
 
@@ -84,3 +84,13 @@ async def test_concurrent_episodes_keep_their_own_state(toybox, renderer):
 async def test_bad_options_are_a_configuration_error(toybox_python, tmp_path, changes, message):
     with pytest.raises(ConfigError, match=message):
         await Environment(TOYBOX.model_copy(update=changes), toybox_python, tmp_path / "log").check_options()
+
+
+async def test_a_tool_that_outlives_its_episode_does_not_reach_the_next_stage(play, toybox_python, renderer, tmp_path):
+    environment = Environment(TOYBOX.model_copy(update={"call_seconds": 1}), toybox_python, tmp_path / "log")
+    try:
+        assert (await play(fault("slow"), FAULTS, environment=environment, limits={"seconds": 0.2})).causes == ["time"]
+        await environment.end_abandoned_calls()
+        assert (await play(ScriptedEngine(["Hi."], renderer, delay=1.2), environment=environment)).error is None
+    finally:
+        await environment.close()

@@ -84,9 +84,10 @@ def test_a_multirun_gives_each_run_its_verdict_and_exits_with_the_worst(tmp_path
     assert status == 1 and "the grader is broken" in " ".join(output.split())
 
 
-def test_a_run_that_is_only_inconclusive_exits_3(tmp_path):
-    status, _ = smoke(*TOY, "train.steps=0", "+env.args.grading=flat", f"run.dir={tmp_path}")
-    assert (status, Folder(tmp_path).checks["learning_signal"]) == (3, "inconclusive")
+def test_an_inconclusive_run_exits_3_even_if_nobody_reads_its_output(tmp_path):
+    with start(*TOY, "train.steps=0", "+env.args.grading=flat", f"run.dir={tmp_path}") as process:
+        process.stdout.close()
+    assert (process.returncode, Folder(tmp_path).checks["learning_signal"]) == (3, "inconclusive")
 
 
 def test_a_run_that_breaks_exits_4_without_a_verdict(tmp_path):

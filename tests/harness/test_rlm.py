@@ -182,3 +182,32 @@ async def test_a_summary_does_not_swallow_a_question_that_is_still_open(rlm, ren
     options = {"limits": {"context_tokens": 600}, "sampling": {"max_tokens": 50}, "harness": {"compact_at": 0.2}}
     await rlm(engine, {"user": ["What is 2 + 2?"]}, **options)
     assert "What is 2 + 2?" in renderer.decode(engine.requests[2].prompt_ids)
+
+
+async def test_a_summary_keeps_the_request_that_the_code_was_for(rlm, renderer):
+    engine = ScriptedEngine(["Hi.", block("'word ' * 300"), "I printed words.", "Four."], renderer)
+    await rlm(engine, {"user": ["What is 2 + 2?"]}, limits={"context_tokens": 500}, sampling={"max_tokens": 50})
+    resumed = renderer.decode(engine.requests[3].prompt_ids)
+    assert "What is 2 + 2?" in resumed and "word word" not in resumed
+
+
+async def test_calls_in_flight_are_recorded_when_a_sibling_runs_out_of_turns(rlm, renderer):
+    engine = ScriptedEngine([block("rlm_batch(['a'] * 6)"), *[words(99)] * 5], renderer, delay=0.05)
+    episode = await rlm(engine, {}, limits={"turns": 6}, sampling={"max_tokens": 30})
+    assert (len(episode.calls), set(episode.causes)) == (6, {"turns", "generation"})
+
+
+async def test_deeply_nested_arguments_are_the_codes_own_error(rlm):
+    code = "a = []\nfor _ in range(990):\n  a = [a]\n  if _ > 900:\n    try: echo(a)\n    except ValueError: pass\n'ok'"
+    assert await outputs(rlm, code) == ["ok"]
+
+
+async def test_a_json_tool_call_is_not_taken_for_the_answer(rlm):
+    episode = await rlm([call("add", amount=1), "Done."])
+    assert (episode.counts["parse_errors"], episode.metrics) == (1, {"total": 0, "replies": 1})
+
+
+async def test_random_numbers_follow_the_episodes_seed(rlm):
+    code = "import random\nrandom.random()"
+    first = await outputs(rlm, code, code)
+    assert first[0] != first[1] and await outputs(rlm, code, code) == first
