@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from rollproof.config import Settings
+from rollproof.engine.interface import SampledText
 from rollproof.episode import Episode, TrainEpisode, Update
 
 if TYPE_CHECKING:
@@ -36,6 +37,17 @@ class SyncProbe:
 
 
 @dataclass(frozen=True)
+class Draws:
+    """The probe's tokens against the trainer's whole distribution at each of them."""
+
+    surprise: float
+    """How much likelier they are than fair draws would be, in standard errors."""
+    rare: int
+    """How many came from the least likely 5% of their distribution."""
+    rare_expected: float
+
+
+@dataclass(frozen=True)
 class Movement:
     """What one update did to the logprobs of its own episodes."""
 
@@ -61,8 +73,9 @@ class Evidence:
     movements: list[Movement] = field(default_factory=list)
     probe: list[TrainEpisode] = field(default_factory=list)
     """Open-ended samples from the last weights. A trained policy is too sure of its task's tokens to show a fault."""
-    surprise: float | None = None
-    """How much likelier the probe's tokens are than fair draws would be, in standard errors."""
+    draws: Draws | None = None
+    endless_text: SampledText | None = None
+    """An eval-mode reply to a request with no stop id, which only its length can end."""
     solo: list[tuple[TrainEpisode, TrainEpisode]] = field(default_factory=list)
     """Episodes scored in a packed row, each beside a copy scored by the model's own forward pass."""
 

@@ -59,18 +59,19 @@ def truncation_in_budget(evidence: Evidence) -> Finding:
         (Place(episode.episode_id, index, call.prompt_tokens + call.response_tokens - 1) for index, call in calls),
         Place(episode.episode_id),
     )
-    cause = f"{count} ran out of {commonest}, so their reward measures the budget more than the policy"
+    why = f"{count} ran out of {commonest}, so their reward measures the budget more than the policy"
     return Finding(
-        "fail", summary, share, limit, place, cause, f"raise {BUDGET_SETTINGS[commonest]}, or checks.truncation_share"
+        "fail", summary, share, limit, place, why, f"raise {BUDGET_SETTINGS[commonest]}, or checks.truncation_share"
     )
 
 
 def model_rewards_in_range(evidence: Evidence) -> Finding:
     """The audit's agents never write what a model does."""
     low, high = evidence.reward_range
+    rounding = 1e-6 * (high - low)  # weighted parts seldom add up exactly
     rewards = [(episode.reward, episode) for episode in evidence.episodes if episode.reward is not None]
     for reward, episode in rewards:
-        if not low <= reward <= high:
+        if not low - rounding <= reward <= high + rounding:
             return Finding(
                 "fail",
                 f"The model earned {reward:g}, outside the declared range of {low:g} to {high:g}",

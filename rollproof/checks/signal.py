@@ -42,7 +42,7 @@ def siblings_differ(evidence: Evidence) -> Finding:
     differing = 0
     for group in groups.values():
         replies = Counter(tuple(episode.tokens[0].sampled_ids) for episode in group)
-        differing += len(replies) > 1
+        differing += len(replies) > 1 and group[0].stage == "train"
         for episode in group:
             copies, logprob = replies[tuple(episode.tokens[0].sampled_ids)], sum(episode.tokens[0].logprobs)
             # Bounds the chance that any reply this unlikely comes up so often.
@@ -59,6 +59,4 @@ def siblings_differ(evidence: Evidence) -> Finding:
                 )
     if not differing:
         return Finding("inconclusive", "No group held two different replies", fix="raise sampling.temperature")
-    return Finding(
-        "pass", f"Replies differed in {differing} of {len(groups)} groups, and no repeat had a chance below {CHANCE:g}"
-    )
+    return Finding("pass", f"Replies differed in {differing} groups, and no repeat had a chance below {CHANCE:g}")

@@ -1,7 +1,9 @@
 """Does the chat template show the model the conversation that took place?"""
 
+import json
 import unicodedata
 from collections.abc import Iterator
+from typing import Any
 
 from rollproof.checks.evidence import Evidence
 from rollproof.checks.finding import Finding, Place
@@ -16,7 +18,9 @@ def template_extends(evidence: Evidence) -> Finding:
     for episode, index in _last_calls(evidence):
         compared += 1
         full = renderer.prompt(_conversation(episode, index), episode.tools, None).ids
-        ours, theirs = _plain(_as_extended(episode, index, evidence)), _plain(renderer.decode(full))
+        ours, theirs = _plain(_recorded_text(episode, index, evidence)), _plain(renderer.decode(full))
+        if renderer.adds_a_space:  # then a reply's first word may have been sampled with one
+            ours, theirs = ours.replace(" ", ""), theirs.replace(" ", "")
         if ours != theirs:
             at = shared_length(ours, theirs)
             return Finding(
@@ -45,9 +49,9 @@ def template_extends(evidence: Evidence) -> Finding:
 def template_keeps_text(evidence: Evidence) -> Finding:
     renderer, compared = evidence.renderer, 0
     for episode, index in _last_calls(evidence):
-        shown, end = _words(_as_extended(episode, index, evidence)), 0
-        declared = [name for tool in episode.tools for name in (tool["name"], *tool["parameters"]["properties"])]
-        missing = [f"the declaration of {name!r}" for name in declared if f'"{name}"' not in shown]
+        shown, end = _words(_recorded_text(episode, index, evidence)), 0
+        declared = [text for tool in episode.tools for text in _declarations(tool)]
+        missing = [f"{text[:60]} from a tool's declaration" for text in declared if _words(text) not in shown]
         for message in _conversation(episode, index):
             compared += 1
             # Reasoning may go, and what a template makes of control tokens in a reply is its own business.
@@ -88,15 +92,23 @@ def _conversation(episode: TrainEpisode, index: int) -> list[Message]:
     return messages[::-1]
 
 
-def _as_extended(episode: TrainEpisode, index: int, evidence: Evidence) -> str:
-    """A call's prompt as text, put together from the recorded ids."""
-    renderer, parts = evidence.renderer, []
+def _recorded_text(episode: TrainEpisode, index: int, evidence: Evidence) -> str:
+    """A call's prompt, without any stop id that a model chose instead of the template's end of turn."""
+    renderer = evidence.renderer
+    ids = episode.ids(index)[: episode.calls[index].prompt_tokens]
     while (parent := episode.calls[index].parent) is not None and not episode.calls[index].forked:
-        closing = [renderer.end_of_turn] * (episode.tokens[parent].sampled_ids[-1] == renderer.end_of_turn)
-        parts.append(renderer.decode(closing + episode.tokens[index].prompt_ids))
-        parts.append(episode.messages[episode.calls[parent].message].message.content)
+        if episode.tokens[parent].sampled_ids[-1] in renderer.stop_ids - {renderer.end_of_turn}:
+            del ids[episode.tokens[index].shared - 1]
         index = parent
-    return renderer.decode(episode.ids(index)[: episode.calls[index].prompt_tokens]) + "".join(reversed(parts))
+    return renderer.decode(ids)
+
+
+def _declarations(tool: dict[str, Any]) -> Iterator[str]:
+    """A tool's names and descriptions, as they stand inside JSON."""
+    parameters = tool["parameters"].get("properties", {})
+    descriptions = [part.get("description", "") for part in (tool, *parameters.values())]
+    for text in filter(None, [tool["name"], *parameters, *descriptions]):
+        yield json.dumps(text, ensure_ascii=False)
 
 
 def _plain(text: str) -> str:

@@ -105,6 +105,11 @@ def finish_reasons_agree(evidence: Evidence) -> Finding:
                     "the engine misreports why it stopped or has a cap of its own, so truncation is miscounted",
                     _ENGINE_FIX,
                 )
+    if (text := evidence.endless_text) is None:
+        return Finding("inconclusive", "The eval-mode probe failed", fix="see errors_in_budget")
+    if text.finish != "length":
+        summary = "In eval mode, a reply that only its length could end is reported as finished"
+        return Finding("fail", summary, cause="the engine hides eval's truncation", fix=_ENGINE_FIX)
     calls = [call for episode in episodes for call in episode.calls]
     cut = sum(call.finish == "length" for call in calls)
     return (

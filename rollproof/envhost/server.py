@@ -70,7 +70,7 @@ class Host:
         low, high = map(float, environment.reward_range)
         if not -math.inf < low < high < math.inf:
             raise OptionsError(f"The environment's reward_range=({low}, {high}) must be finite, the lowest first.")
-        provenance = dict(await _run(environment.provenance))
+        provenance = {str(key): str(value) for key, value in (await _run(environment.provenance)).items()}
         return {"provenance": provenance, "reward_range": [low, high], "stochastic": bool(environment.stochastic)}
 
     async def tasks(self, split: Split, count: int, seed: int) -> list[dict[str, Any]]:

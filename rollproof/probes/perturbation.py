@@ -58,7 +58,7 @@ def _rescale(model: Any, power: int) -> None:
     cache, and shows a skipped projection even where a norm follows it and would cancel a scale.
     """
     for name, parameter in model.named_parameters():
-        *_, layer, kind = ["", *name.split(".")]
+        layer, kind = f".{name}".split(".")[-2:]
         writes_residual = layer in ("o_proj", "down_proj")
         if kind == "bias":
             factor = SCALE if writes_residual else 1.0

@@ -6,14 +6,14 @@ from typing import Any
 
 from torch import Tensor
 
-from rollproof.checks.evidence import Evidence, Movement, Sync, SyncProbe
+from rollproof.checks.evidence import Draws, Evidence, Movement, Sync, SyncProbe
 from rollproof.checks.gaps import engine_limit
 from rollproof.checks.updates import CLEAR_NOISES, gain_and_noise
 from rollproof.checks.weights import VISIBLE_SHIFTS
 from rollproof.episode import TrainEpisode, varied_groups
 from rollproof.models import Checkpoint, keep_residuals_in_fp32, on_torch_thread
 from rollproof.probes.perturbation import perturb
-from rollproof.probes.sampling import TEMPERATURE, fingerprint, probe_prompt, sample_probe
+from rollproof.probes.sampling import TEMPERATURE, endless_text, fingerprint, probe_prompt, sample_probe
 from rollproof.probes.scoring import score_probe, scored_alone
 from rollproof.probes.served import ServedSample
 from rollproof.rollout.policy import Policy
@@ -21,7 +21,7 @@ from rollproof.run import Run
 from rollproof.store.batch import Batch
 from rollproof.train.trainer import Trainer
 
-SAMPLES, SYNC_SAMPLES, SOLO_SAMPLES = 32, 12, 2
+SAMPLES, SYNC_SAMPLES, SOLO_SAMPLES = 32, 8, 2
 SHIFT_TOKENS = 48
 _READ_THE_PROBE = ("logprobs_agree", "sampling_is_fair", "packing_is_exact", "siblings_differ", "finish_reasons_agree")
 
@@ -44,7 +44,7 @@ class Prober:
         """Leaves the engine with the changed copy: the caller's next sync restores it."""
         if not self._wanted("weights_synced"):
             return
-        await sample_probe(self._policy, self._renderer, self._prompt, "unused", 1, 0)  # fills the engine's cache
+        await endless_text(self._policy, self._prompt)  # fills the engine's cache
         model = await on_torch_thread(self._load_copy)
         change = await on_torch_thread(
             perturb, model, self._prompt[:SHIFT_TOKENS], VISIBLE_SHIFTS * engine_limit(self._evidence)
@@ -80,19 +80,21 @@ class Prober:
     async def last_weights(self) -> None:
         """No step samples from them, yet the last eval runs on them."""
         if self._wanted(*_READ_THE_PROBE):
-            self._evidence.probe, self._evidence.surprise = await self._probe(self._trainer.model, "probe", SAMPLES)
+            self._evidence.probe, self._evidence.draws = await self._probe(self._trainer.model, "probe", SAMPLES)
+        if self._wanted("finish_reasons_agree"):
+            self._evidence.endless_text = await endless_text(self._policy, self._prompt)
         if self._wanted("packing_is_exact"):
             await on_torch_thread(self._score_alone)
 
-    async def _probe(self, model: Any, stage: str, count: int) -> tuple[list[TrainEpisode], float | None]:
+    async def _probe(self, model: Any, stage: str, count: int) -> tuple[list[TrainEpisode], Draws | None]:
         batch = Batch[TrainEpisode](self._run.folder, stage, self._policy.version)
         batch.episodes = await sample_probe(
             self._policy, self._renderer, self._prompt, stage, count, self._settings.run.seed
         )
-        surprise = await on_torch_thread(score_probe, model, batch.episodes, self._settings.train.micro_batch_tokens)
+        draws = await on_torch_thread(score_probe, model, batch.episodes, self._settings.train.micro_batch_tokens)
         batch.save()
         self._run.tracker.log_files(batch.files)
-        return batch.episodes, surprise
+        return batch.episodes, draws
 
     def _score_alone(self) -> None:
         """Rows are packed in sorted order, so the last branches have the most that they could wrongly see."""

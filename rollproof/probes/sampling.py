@@ -1,7 +1,7 @@
 """Open-ended samples: prose with no chat template, so that even a fine-tuned model is unsure of the next token."""
 
 from rollproof.concurrency import together
-from rollproof.engine.interface import Request
+from rollproof.engine.interface import Request, SampledText
 from rollproof.episode import Call, Message, Node, Tokens, TrainEpisode
 from rollproof.errors import EpisodeError
 from rollproof.rollout.policy import Policy
@@ -9,7 +9,7 @@ from rollproof.rollout.renderer import Renderer
 
 TEMPERATURE = 0.7
 """Never 1, whatever the run's is."""
-REPLY_TOKENS = 8
+REPLY_TOKENS = 12
 
 # Longer than a block of vLLM's prefix cache, which is 128 tokens on the CPU.
 PASSAGE = (
@@ -54,6 +54,14 @@ async def sample_probe(
         return episode
 
     return await together(map(sample, range(count)))
+
+
+async def endless_text(policy: Policy, prompt: list[int]) -> SampledText | None:
+    """Eval takes its own path through an engine, and has no ids that would show a cut reported as a stop."""
+    try:
+        return await policy.engine.complete(Request(prompt, 2, TEMPERATURE, 0, frozenset()))
+    except EpisodeError:
+        return None
 
 
 async def fingerprint(policy: Policy, renderer: Renderer) -> list[float] | None:

@@ -7,11 +7,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from rollproof.checks.evidence import Draws
 from rollproof.episode import TrainEpisode
 from rollproof.models import attention_span
 from rollproof.probes.sampling import TEMPERATURE
 from rollproof.train.logprobs import head_logits, predicting_states
 from rollproof.train.packing import pack
+
+RARE_MASS = 0.05
+RANKED = 1024
+"""Beyond this rank every token counts as rare, which spares sorting the vocabulary."""
 
 
 @torch.no_grad()
@@ -30,17 +35,23 @@ def scored_alone(model: Any, episode: TrainEpisode, temperature: float) -> Train
 
 
 @torch.no_grad()
-def score_probe(model: Any, episodes: Sequence[TrainEpisode], budget: int) -> float | None:
-    """Record the model's logprobs, and return how much likelier the tokens are than fair draws, in standard errors."""
-    excess = variance = 0.0
+def score_probe(model: Any, episodes: Sequence[TrainEpisode], budget: int) -> Draws | None:
+    """Record the model's logprobs, and compare the tokens with what fair draws from it would be."""
+    excess = variance = rare_expected = 0.0
+    rare = 0
     for row in pack(episodes, budget, attention_span(model.config)):
-        logprobs = (
-            (head_logits(model, predicting_states(model, row)).float() / TEMPERATURE).log_softmax(-1).clamp(min=-1e4)
-        )
-        chosen = logprobs[range(len(row.targets)), row.targets]
-        row.record(chosen.tolist())
-        weighted = logprobs.exp() * logprobs
+        logits = head_logits(model, predicting_states(model, row)).float()  # [tokens, vocabulary]
+        logprobs = (logits / TEMPERATURE).log_softmax(-1).clamp(min=-1e4)
+        drawn = range(len(row.targets)), row.targets
+        row.record(logprobs[drawn].tolist())
+        chances = logprobs.exp()
+        weighted = chances * logprobs
         expected = weighted.sum(-1)
-        excess += float((chosen - expected).sum())
+        excess += float((logprobs[drawn] - expected).sum())
         variance += float(((weighted * logprobs).sum(-1) - expected**2).sum())
-    return excess / variance**0.5 if variance > 0 else None
+        likeliest = chances.topk(min(RANKED, chances.shape[1])).values
+        last_common = (likeliest.cumsum(-1) < 1 - RARE_MASS).sum(-1, keepdim=True).clamp(max=likeliest.shape[1] - 1)
+        is_rare = chances < likeliest.gather(1, last_common)
+        rare += int(is_rare[drawn].sum())
+        rare_expected += float((chances * is_rare).sum())
+    return Draws(excess / variance**0.5, rare, rare_expected) if variance > 0 else None

@@ -44,6 +44,8 @@ class Renderer:
         self.end_of_turn: int = next((token for token in closing if token in added), tokenizer.eos_token_id)
         self.stop_ids = frozenset({self.end_of_turn, tokenizer.eos_token_id, *eos_ids} - {None})
         self.bos_id: int | None = tokenizer.bos_token_id
+        self.adds_a_space = self._backend.encode("Hi", add_special_tokens=False).tokens[0].startswith("▁")
+        """As SentencePiece does before a text's first word, and takes away again in decoding."""
         self._has_system_role = _PROBE in self._probe([{"role": "system", "content": _PROBE}, question], None)
         self.native_tools = self._writes_our_tool_format(question)
         """The template declares tools, and writes calls as `<tool_call>` JSON. Otherwise the system prompt does."""
@@ -75,8 +77,10 @@ class Renderer:
             return History(text, self.encode(text))
         added = self.encode(text[len(history.text) :])
         # What is added opens by closing the reply. If the model closed it itself, that token stands.
-        if history.ids[-1] == self.end_of_turn and self.end_of_turn in added[:3]:
-            added = added[added.index(self.end_of_turn) + 1 :]
+        if history.ids[-1] == self.end_of_turn:
+            if added[:1] != [self.end_of_turn]:  # the template would have written more inside the reply
+                return History(text, self.encode(text))
+            del added[0]
         return History(text, history.ids + added)
 
     def _turns(self, messages: Sequence[Message], tools: list[dict[str, Any]]) -> list[dict[str, str]]:

@@ -44,11 +44,11 @@ def requests(change):
     return wrapping(EmbeddedEngine, "sample", lambda sample, engine, request: sample(engine, change(request)))
 
 
-def replies(change):
+def replies(change, method="sample"):
     async def wrapper(sample, engine, request):
         return change(await sample(engine, request))
 
-    return wrapping(EmbeddedEngine, "sample", wrapper)
+    return wrapping(EmbeddedEngine, method, wrapper)
 
 
 def drawing(distort, report):
@@ -65,8 +65,8 @@ def drawing(distort, report):
 
 def top_p(logits, sequences):
     scale = torch.tensor([[each.request.temperature] for each in sequences]).view(-1, 1)
-    values, order = (logits / scale).softmax(-1).topk(2000)
-    kept = torch.zeros_like(logits, dtype=torch.bool).scatter(1, order, values.cumsum(-1) - values < 0.75)
+    values, order = (logits / scale).softmax(-1).topk(8000)
+    kept = torch.zeros_like(logits, dtype=torch.bool).scatter(1, order, values.cumsum(-1) - values < 0.95)
     return logits.masked_fill(~kept, -torch.inf)
 
 
@@ -157,6 +157,13 @@ FAULTS = {
         ),
         ("+env.args.kind=tools", "limits.turns=2"),
     ),
+    "the template drops a tool's description": Fault(
+        "template_keeps_text",
+        template(
+            lambda _: template_text("qwen2_5").replace("tool | tojson", "tool | tojson | replace('Repeat a text.', '')")
+        ),
+        ("+env.args.kind=tools", "limits.turns=2"),
+    ),
     "the template drops earlier replies": Fault(
         "template_keeps_text",
         template(
@@ -185,20 +192,26 @@ FAULTS = {
     ),
     "only the last turn is trained": Fault("tokens_intact", wrapping(packing, "branches", last_turn_only)),
     "a cut reply is reported as finished": Fault("finish_reasons_agree", replies(lambda r: replace(r, finish="stop"))),
+    "only eval's cut replies are": Fault(
+        "finish_reasons_agree", replies(lambda r: replace(r, finish="stop"), "complete")
+    ),
     "the engine has a lower cap of its own": Fault(
         "finish_reasons_agree", requests(lambda r: replace(r, max_tokens=min(r.max_tokens, 4)))
     ),
     "logprobs ignore the temperature, in a run at temperature 1": Fault(
         "logprobs_agree", drawing(lambda logits, _: logits, "raw"), ("sampling.temperature=1",), also=ENGINE_DIFFERS
     ),
-    "the engine applies top-p": Fault("logprobs_agree", drawing(top_p, "distorted"), also=ENGINE_DIFFERS),
+    "the engine applies top-p 0.95": Fault("sampling_is_fair", drawing(top_p, "distorted"), also=ENGINE_DIFFERS),
     "the engine applies a repetition penalty": Fault(
         "logprobs_agree",
         drawing(repetition_penalty, "distorted"),
         also=ENGINE_DIFFERS,
         needs_real_model=True,  # a random one seldom repeats a token
     ),
-    "the engine applies top-p, but reports the whole distribution": Fault("sampling_is_fair", drawing(top_p, "true")),
+    "it draws at another temperature than it reports": Fault(
+        "sampling_is_fair", drawing(lambda logits, _: logits / 1.4, "true")
+    ),
+    "it applies top-p 0.95, but reports the whole distribution": Fault("sampling_is_fair", drawing(top_p, "true")),
     "the engine ignores seeds": Fault(
         "siblings_differ", requests(lambda r: replace(r, seed=0)), also=("sampling_is_fair",)
     ),

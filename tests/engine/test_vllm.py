@@ -197,7 +197,7 @@ async def test_the_key_stays_out_of_errors(mock: Mock, tmp_path: Path, monkeypat
 
 
 async def test_the_wire_format(mock: Mock, engine: vllm.VllmEngine) -> None:
-    assert await engine.sample(REQUEST) == SampledTokens([9, 2], [-0.5, -0.25], "stop")
+    assert await engine.sample(REQUEST) == SampledTokens([9, 2], [-0.5, -0.25], "stop", REQUEST.prompt_ids)
     assert await engine.complete(REQUEST) == SampledText("hi", 2, "stop")
     train, evaluate = mock.completions[-2:]
     assert train == evaluate | {"logprobs": 0, "return_token_ids": True}
@@ -218,7 +218,7 @@ async def test_the_window_bounds_a_request(mock: Mock, engine: vllm.VllmEngine) 
 @pytest.mark.parametrize(
     ("choice", "message"),
     [
-        ({"prompt_token_ids": [1, 6, 7]}, "did not echo the prompt"),
+        ({"prompt_token_ids": None}, "did not echo the prompt"),
         ({"token_ids": [9]}, "1 ids and 2 logprobs"),
         ({"logprobs": None}, "2 ids and 0 logprobs"),
         ({"logprobs": {"token_logprobs": [-1, float("nan")]}}, "malformed.*finite"),
@@ -261,3 +261,8 @@ async def test_weights_arrive_whole_under_a_new_cache_salt_and_leave_no_files(
     with pytest.raises(RunError, match="could not load the new weights"):
         await engine.load_weights(weights)
     assert list(tmp_path.iterdir()) == []
+
+
+async def test_a_prompt_that_was_read_differently_is_handed_on_as_evidence(mock: Mock, engine: vllm.VllmEngine) -> None:
+    mock.choice = {"prompt_token_ids": [1, 6, 7]}
+    assert (await engine.sample(REQUEST)).prompt_ids == [1, 6, 7]

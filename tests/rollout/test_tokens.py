@@ -1,10 +1,12 @@
 """The trained ids are the sampled ids, each in the context that it was sampled in."""
 
+import copy
 import sys
 
 import pytest
 
 from rollproof.episode import EvalEpisode, Message
+from rollproof.rollout.renderer import Renderer
 from rollproof.train.packing import pack
 from tests.scripted import ScriptedEngine, Unended, call, said, words
 from tests.templates import renderer_for, tokenizer_for
@@ -157,3 +159,11 @@ async def test_eval_mode_asks_for_text_only_and_keeps_lengths(play, renderer):
     assert engine.modes == ["complete", "complete"]
     assert [made.response_tokens for made in episode.calls] == [5, 3]
     assert not hasattr(episode, "tokens")
+
+
+async def test_an_empty_reply_forks_where_the_template_would_have_filled_it(play, model_folder):
+    tokenizer = copy.deepcopy(tokenizer_for(model_folder, None))
+    tokenizer.chat_template = tokenizer.chat_template.replace("message['content']", "(message['content'] or '-')")
+    renderer = Renderer(tokenizer, [], {})
+    episode = await play(["", "Hi."], {"user": ["More."]}, renderer=renderer)
+    assert episode.calls[1].forked and "assistant\n-<|im_end|>" in renderer.decode(episode.ids(1))
