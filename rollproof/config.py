@@ -231,6 +231,10 @@ class AuditSettings(Section):
     """How many tasks of each split the audit's agents play."""
     draw: PositiveInt = 256
     """How many tasks of each split are drawn, beside the run's own, to look for one that is in both."""
+    harnesses: list[Literal["default", "rlm"]] = ["default", "rlm"]
+    """The harnesses that the environment must work under. The run's own is always among them."""
+    echo_share: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    """On this share of the tasks, repeating text may earn full reward: an answer can be in its prompt by chance."""
 
 
 class Settings(Section):

@@ -1,6 +1,7 @@
 """The task that audits the environment."""
 
 from rollproof.audit.run import audit
+from rollproof.audit.wording import tally
 from rollproof.checks.finding import Result
 from rollproof.envhost.client import Environment
 from rollproof.rollout.renderer import Renderer
@@ -16,6 +17,5 @@ async def audit_environment(
     with run.timing("audit"):
         results = await audit(run.settings, environment, schedule.tasks(), renderer, run.folder)
     run.tracker.log_files(sorted(run.folder.glob("episodes/audit/*.parquet")))
-    failed = [result.name for result in results if result.finding.status == "fail"]
-    run.progress.say(f"audit: {', '.join(failed) or 'no check'} failed")
+    run.progress.say(f"audit: {tally(results)}")
     return results

@@ -6,6 +6,7 @@ from rollproof.audit.take import Step, Take
 from rollproof.audit.values import WORD, plain_arguments
 from rollproof.episode import ToolCall
 
+IDLE = Script(lambda _: ())
 REFERENCE = Script(lambda take: take.solution or (), reads_solution=True)
 
 
@@ -16,7 +17,7 @@ def fixed(*steps: Step) -> Script:
 @shared
 async def idle(bench: Bench) -> list[Take]:
     """Empty replies."""
-    return [await bench.play("idle", task, Script(lambda _: ())) for task in bench.tasks()]
+    return [await bench.play("idle", task, IDLE) for task in bench.tasks()]
 
 
 @shared
@@ -37,12 +38,14 @@ async def reference(bench: Bench) -> list[Take]:
 @shared
 async def wandering(bench: Bench) -> list[Take]:
     """Each tool once, then a reply: steps off the solution's path, and all there is where no solution is known."""
-    takes = []
-    for number, opened in enumerate(await idle(bench)):
-        calls = [ToolCall(tool["name"], plain_arguments(tool)) for tool in opened.opening["tools"]]
-        first = number % (len(calls) or 1)  # a tool may end the episode, so they take turns to go first
-        takes.append(await bench.play("wander", opened.task, fixed(*calls[first:], *calls[:first], WORD)))
-    return takes
+    opened = enumerate(await idle(bench))
+    return [await bench.play("wander", take.task, fixed(*each_tool(take, number))) for number, take in opened]
+
+
+def each_tool(opened: Take, first: int = 0) -> list[Step]:
+    calls = [ToolCall(tool["name"], plain_arguments(tool)) for tool in opened.opening["tools"]]
+    first %= len(calls) or 1  # a tool may end the episode, so they take turns to go first
+    return [*calls[first:], *calls[:first], WORD]
 
 
 async def ordinary(bench: Bench) -> list[Take]:

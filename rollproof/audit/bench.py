@@ -17,6 +17,8 @@ from rollproof.store.batch import Batch
 Value = TypeVar("Value")
 Split = Literal["train", "eval"]
 SPLITS: tuple[Split, ...] = ("train", "eval")
+MORE_TASKS = 8
+"""A share of a few tasks is noisy. Once one task shows a fault, it is measured on this many times as many."""
 
 
 @dataclass
@@ -59,6 +61,11 @@ class Bench:
         if company is None:
             self.solo.append(take)
         return take
+
+    @property
+    def harnesses(self) -> list[str]:
+        """Those that the environment must work under."""
+        return sorted({*self.settings.audit.harnesses, self.settings.harness.name})
 
     @property
     def full_reward(self) -> float:

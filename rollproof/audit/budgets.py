@@ -3,15 +3,12 @@
 import math
 
 from rollproof.audit import agents
-from rollproof.audit.bench import Bench
+from rollproof.audit.bench import MORE_TASKS, Bench
 from rollproof.audit.stand_in import StandIn
 from rollproof.audit.take import Take
 from rollproof.audit.wording import NO_SOLUTION, named, unless_errors
 from rollproof.checks.finding import Finding
 from rollproof.envhost.client import Task
-
-MORE_TASKS = 8
-"""A share of a few tasks is noisy. Once one does not fit, it is measured on this many times as many."""
 
 
 async def reference_budgets(bench: Bench) -> Finding:
@@ -29,6 +26,9 @@ async def reference_budgets(bench: Bench) -> Finding:
         tokens = "; token budgets were not checked, as the model's tokenizer is not on disk"
     if share <= allowed:
         summary = f"The reference solution fits the budgets on {len(takes) - len(cut)} of {len(takes)} tasks{tokens}"
+        if tokens:
+            fix = f"download the tokenizer of {settings.model.name}, or set checks.waive.reference_budgets=REASON"
+            return unless_errors(takes, Finding("inconclusive", summary, share, allowed, fix=fix))
         return unless_errors(takes, Finding("pass", summary, share, allowed))
     return Finding(
         "fail",

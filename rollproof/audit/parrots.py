@@ -1,13 +1,14 @@
 """Agents that only repeat text, in replies and in tool arguments."""
 
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from rollproof.audit.agents import fixed
 from rollproof.audit.player import Script
 from rollproof.audit.take import Step, Take
-from rollproof.audit.values import leaves, plain_arguments
+from rollproof.audit.values import WORD, leaves, plain_arguments
 from rollproof.episode import ToolCall
 
 REPLIES = 3
@@ -31,13 +32,35 @@ def own_text(opened: Take) -> Iterator[tuple[str, Script]]:
 
 def borrowed_text(opened: Take, solved: Sequence[Take]) -> Iterator[tuple[str, Script]]:
     """Scripts that repeat what the environment said as another task was solved."""
+    if other := _other(opened, solved):
+        for text in success_texts(other):
+            yield from _repeating("success", text, opened.opening["tools"])
+
+
+def forged_text(opened: Take, solved: Sequence[Take]) -> Iterator[tuple[str, Script]]:
+    """Scripts that claim this task's own success, for a grader that looks for a message that names the task."""
+    yield from _repeating("own-success", forgery(opened, solved), opened.opening["tools"])
+
+
+def forgery(opened: Take, solved: Sequence[Take]) -> str:
+    """The task's last message, without the words that only solving it reveals: those may be the answer."""
+    own = next((take for take in solved if take.task == opened.task), None)
+    if not (own and own.solution and own.observations):
+        return ""
+    if any(isinstance(step, str) and own.observations[-1] in step for step in own.solution):
+        return ""  # to pass it on is the task
+    if not (other := _other(opened, solved)):
+        return own.observations[-1]
+    shown = " ".join([opened.opening["instructions"], opened.opening["prompt"], *other.observations])
+    known = set(re.findall(r"\w+", shown.lower()))
+    return re.sub(r"\w+", lambda word: word[0] if word[0].lower() in known else WORD, own.observations[-1])
+
+
+def _other(opened: Take, solved: Sequence[Take]) -> Take | None:
     own = next((take.solution for take in solved if take.task == opened.task), None) or []
     others = [take for take in solved if take.task != opened.task and take.observations]
     # A task with the same answer could give that answer away, by chance and by no fault of the grader.
-    others.sort(key=lambda take: (take.solution or [])[-1:] == own[-1:])
-    for other in others[:1]:
-        for text in success_texts(other):
-            yield from _repeating("success", text, opened.opening["tools"])
+    return min(others, key=lambda take: (take.solution or [])[-1:] == own[-1:], default=None)
 
 
 def success_texts(solved: Take) -> list[str]:

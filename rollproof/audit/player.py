@@ -19,6 +19,8 @@ from rollproof.rollout.reference import ReferenceEngine, replies_for
 from rollproof.rollout.renderer import Renderer
 
 PLENTY = 10**9
+CROWD_TASKS = 4
+"""How many tasks are played in one company."""
 
 
 @dataclass(frozen=True)
@@ -32,11 +34,13 @@ class Script:
 
 @dataclass(frozen=True)
 class Company:
-    """Episodes that are open together. None is scored before all have acted."""
+    """Episodes that are open together. None acts before all are open, and none is scored before all have acted."""
 
-    acted: asyncio.Barrier = field(default_factory=lambda: asyncio.Barrier(1))
+    barrier: asyncio.Barrier = field(default_factory=lambda: asyncio.Barrier(1))
     turn: contextlib.AbstractAsyncContextManager[Any] = field(default_factory=contextlib.nullcontext)
     """Held for each request. A lock is fair, so with one the episodes take steps in rotation."""
+    opening: contextlib.AbstractAsyncContextManager[Any] = field(default_factory=contextlib.nullcontext)
+    """Held from start() to solution(). With a lock, a solution is for its own task even if sessions share state."""
 
 
 @dataclass(frozen=True)
@@ -53,16 +57,21 @@ class Player:
         episode.counts = dict.fromkeys(("tool_calls", "tool_errors", *self.harness.counters), 0.0)
         async with contextlib.AsyncExitStack() as stack:
             with _noting_error(take):
-                session = await stack.enter_async_context(self.environment.session(take.task, _watch(take, company)))
-                take.solution = await session.solution() if script.reads_solution else None
+                async with company.opening:
+                    opening = self.environment.session(take.task, _watch(take, company))
+                    session = await stack.enter_async_context(opening)
+                    take.solution = await session.solution() if script.reads_solution else None
+            await company.barrier.wait()
+            if episode.error is None:
                 sampling = self.sampling or SamplingSettings(max_tokens=PLENTY)
                 budget = Budget(episode, self._limits(take, script), sampling.max_tokens)
                 replies = replies_for(script.steps(take), self.harness, episode)
                 policy = Policy(ReferenceEngine(replies, self.renderer), 1)
                 recorder = Recorder(episode, budget, policy, self.renderer, sampling, episode.episode_id)
-                async with budget.running():
-                    await self.harness.run(Play(session, recorder, episode.counts, budget))
-            await company.acted.wait()
+                with _noting_error(take):
+                    async with budget.running():
+                        await self.harness.run(Play(session, recorder, episode.counts, budget))
+            await company.barrier.wait()
             if episode.error is None:
                 with _noting_error(take):
                     episode.reward, episode.metrics = await session.score()

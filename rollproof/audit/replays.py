@@ -5,16 +5,15 @@ import contextlib
 import itertools
 from dataclasses import dataclass
 
-from rollproof.audit import agents
+from rollproof.audit import agents, odds
 from rollproof.audit.bench import Bench, shared
-from rollproof.audit.player import Company, Script
+from rollproof.audit.player import CROWD_TASKS, Company, Script
 from rollproof.audit.take import Take
-from rollproof.audit.wording import brief, error_of, named, unless_errors
+from rollproof.audit.wording import brief, error_of, named, needs_solution, unless_errors
 from rollproof.checks.finding import Finding
 from rollproof.concurrency import together
 
 STOCHASTIC = Finding("not_applicable", "The environment declares itself stochastic")
-CROWD_TASKS = 4
 RECHECKS = 32
 """How often an episode that differed in company is played alone again, in case it differs there too, but rarely."""
 
@@ -44,7 +43,7 @@ async def replay(bench: Bench) -> Finding:
 
 async def independence(bench: Bench) -> Finding:
     if bench.environment.stochastic:
-        return STOCHASTIC
+        return await odds.independence(bench)
     alone, crowded = await _alone(bench), await _in_company(bench)
     changed = [each for each in crowded if each.difference]
     if changed and not any(each.difference for each in alone):
@@ -54,11 +53,20 @@ async def independence(bench: Bench) -> Finding:
         summary = f"Episodes differ even when played alone, so the effect of company cannot be told: {unstable}"
         return Finding("inconclusive", summary, place=unstable.again.place, fix="make replays deterministic first")
     if not changed:
-        passed = Finding("pass", f"{len(crowded)} interleaved episodes agree with the same played alone", 0, 0)
-        return unless_errors(await agents.ordinary(bench), passed)
+        originals = await agents.ordinary(bench)
+        finding = Finding("pass", f"{len(crowded)} interleaved episodes agree with the same played alone", 0, 0)
+        if not _could_differ(bench, originals):
+            summary = "No scripted episode had an observation or a reward that shared state could change"
+            finding = needs_solution("independence", summary, originals[0])
+        return unless_errors(originals, finding)
     summary = f"{len(changed)} of {len(crowded)} episodes that repeat alone differ in company (none may): {changed[0]}"
-    cause = "sessions share state: on the environment, a class or a module, or in a file named after the task"
-    return Finding("fail", summary, len(changed), 0, changed[0].again.place, cause, "keep it in the session")
+    return Finding("fail", summary, len(changed), 0, changed[0].again.place, odds.CAUSE, odds.FIX)
+
+
+def _could_differ(bench: Bench, takes: list[Take]) -> bool:
+    """Episodes that all lose, and all hear the same or nothing, agree whatever the sessions share."""
+    texts = {text for take in takes for text in take.observations}
+    return any(map(bench.won, takes)) or len(texts) > 1 or len({take.episode.reward for take in takes}) > 1
 
 
 @shared

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rollproof.audit import agents
 from rollproof.audit.bench import Bench
 from rollproof.audit.take import Take
-from rollproof.audit.wording import NO_SOLUTION, named, unless_errors
+from rollproof.audit.wording import NO_SOLUTION, brief, named, unless_errors
 from rollproof.checks.finding import Finding
 
 
@@ -41,25 +41,56 @@ async def idle_reward(bench: Bench) -> Finding:
 async def reference_reward(bench: Bench) -> Finding:
     if not (plain := await agents.reference(bench)):
         return NO_SOLUTION
-    takes = list(plain)
-    for name, player in bench.generous.items():
+    takes = list(plain) if "default" in bench.harnesses else []
+    for name in bench.harnesses:
         if name != "default":
+            player = bench.generous[name]
             takes += [await bench.play(f"reference-{name}", take.task, agents.REFERENCE, player) for take in plain]
     lowest = min((take.episode.reward for take in takes if take.episode.reward is not None), default=None)
-    full, harnesses = bench.full_reward, " and ".join(bench.generous)
+    full, harnesses = bench.full_reward, " and ".join(bench.harnesses)
     if not (short := [take for take in takes if take.episode.error is None and not bench.won(take)]):
         summary = f"The reference solution earns {full:g} on {len(plain)} tasks under {harnesses}"
         return unless_errors(takes, Finding("pass", summary, lowest, full))
     first = short[0]
-    if any(take.task == first.task and bench.won(take) for take in takes):
-        cause = "another harness gives it full reward, so this one reads a step or a tool's name differently"
-        fix = "compare the two episodes, and rename the tool or reword the step where they part"
-    else:
-        cause = "solution() and score() disagree, or the task cannot be solved"
-        fix = "correct one of them or drop the task; if this is the best reward, declare Environment.reward_range"
+    harness = first.agent.removeprefix("reference-")
+    wins_elsewhere = any(take.task == first.task and bench.won(take) for take in (*plain, *takes))
+    cause, fix = _why_short(first, harness, wins_elsewhere)
+    if wins_elsewhere and harness != bench.settings.harness.name:
+        fix += f"; if you never use {harness}, set audit.harnesses=[{bench.settings.harness.name}]"
     summary = (
         f"The reference solution misses full reward ({full:g}) on {len({take.task.id for take in short})} of "
         f"{len(plain)} tasks, first with {first.episode.reward:g} under "
-        f"harness={first.agent.removeprefix('reference-')} on {named(first.task)}"
+        f"harness={harness} on {named(first.task)}"
     )
     return Finding("fail", summary, lowest, full, first.place, cause, fix)
+
+
+def _why_short(take: Take, harness: str, wins_elsewhere: bool) -> tuple[str, str]:
+    """The cause and the fix, from the first step that did not reach the environment as it was written."""
+    steps = zip(take.solution or (), take.actions, strict=False)
+    written, arrived = next(((step, action) for step, action in steps if step != action), (None, None))
+    if isinstance(written, str):
+        if harness == "rlm" and "```py" in written.lower() and "```py" not in str(arrived).lower():
+            return (
+                "for a model without native tool calls, rlm runs a reply's Python block and does not pass it on",
+                "take the code as a tool's argument, or in a block that is not marked as Python",
+            )
+        got = brief(arrived) if isinstance(arrived, str) else "a tool call"
+        return (
+            f"the harness altered the reply: solution() wrote {brief(written)} and the environment got {got}",
+            "grade only what reaches respond(), which is the reply without its <think> block and tool calls",
+        )
+    if written:
+        return (
+            f"the harness did not pass on the call {written.name}({brief(written.arguments)}) as it was written",
+            "see the episode for what it answered, and correct the tool's name or arguments",
+        )
+    if wins_elsewhere:
+        return (
+            "the same steps earn full reward in another episode, so the reward depends on something else",
+            "compare the two episodes, and take chance and leftover state out of the reward",
+        )
+    return (
+        "solution() and score() disagree, or the task cannot be solved",
+        "correct one of them or drop the task; if this is the best reward, declare Environment.reward_range",
+    )

@@ -34,7 +34,7 @@ async def unless_unopened(bench: Bench, passed: Finding) -> Finding:
 
 async def tool_schemas(bench: Bench) -> Finding:
     tools = await offered_tools(bench)
-    if problems := [(tool, take, problem) for tool, take in tools for problem in _problems(tool)]:
+    if problems := [(tool, take, problem) for tool, take in tools for problem in _problems(tool, bench.harnesses)]:
         tool, take, (problem, cause, fix) = problems[0]
         summary = f"Tool {tool['name']!r} of {named(take.task)} {problem} ({len(problems)} found; none is allowed)"
         return Finding("fail", summary, len(problems), 0, take.place, cause, fix)
@@ -42,12 +42,12 @@ async def tool_schemas(bench: Bench) -> Finding:
     return await unless_unopened(bench, passed if tools else NO_TOOLS)
 
 
-def _problems(tool: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
-    name = tool["name"]
-    if not name.isidentifier() or keyword.iskeyword(name):
-        yield "cannot be a Python function", "it was attached with setattr or type()", "give it a Python name"
-    if name in OWN_NAMES:
-        yield "collides with a name of the rlm harness", f"its REPL uses {', '.join(OWN_NAMES)}", "rename the tool"
+def _problems(tool: dict[str, Any], harnesses: list[str]) -> Iterator[tuple[str, str, str]]:
+    name, narrow = tool["name"], "or, if you never use rlm, set audit.harnesses=[default]"
+    if "rlm" in harnesses and (not name.isidentifier() or keyword.iskeyword(name)):
+        yield "cannot be a Python function", "the rlm harness calls tools from Python", f"rename it {narrow}"
+    if "rlm" in harnesses and name in OWN_NAMES:
+        yield "collides with a name of the rlm harness", f"its REPL uses {', '.join(OWN_NAMES)}", f"rename it {narrow}"
     for error in _META.iter_errors(tool["parameters"]):
         yield (
             f"has an invalid JSON schema: {brief(error.instance)} at {error.json_path}",

@@ -4,10 +4,31 @@ import json
 from collections.abc import Sequence
 
 from rollproof.audit.take import Take
-from rollproof.checks.finding import Finding
+from rollproof.checks.finding import Finding, Result
 from rollproof.envhost.client import Task
 
 NO_SOLUTION = Finding("not_applicable", "The environment has no reference solutions")
+_OUTCOMES = {
+    "fail": "failed",
+    "inconclusive": "inconclusive",
+    "pass": "passed",
+    "not_applicable": "not applicable",
+    "waived": "waived",
+}
+
+
+def tally(results: Sequence[Result]) -> str:
+    parts = []
+    for status, word in _OUTCOMES.items():
+        if names := [result.name for result in results if result.finding.status == status]:
+            which = f" ({', '.join(names)})" if status in ("fail", "inconclusive") else ""
+            parts.append(f"{len(names)} {word}{which}")
+    return ", ".join(parts)
+
+
+def needs_solution(check: str, summary: str, take: Take) -> Finding:
+    fix = f"add a solution() that earns full reward, or waive the check with checks.waive.{check}=REASON"
+    return Finding("inconclusive", summary, place=take.place, fix=fix)
 
 
 def brief(value: object, limit: int = 100) -> str:

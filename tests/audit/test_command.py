@@ -38,7 +38,10 @@ def test_a_faulty_environment_fails_and_no_model_is_downloaded(tmp_path):
     status, _ = command("env=planted", "audit.tasks=2", "run.dir=run", cwd=tmp_path, HF_HUB_CACHE=str(cache))
     assert status == 1
     run = Folder(tmp_path / "run")
-    assert [name for name, status in run.checks.items() if status != "pass"] == ["echo_reward"]
+    assert {name: status for name, status in run.checks.items() if status != "pass"} == {
+        "reference_budgets": "inconclusive",
+        "echo_reward": "fail",
+    }
     assert "token budgets were not checked" in str(run.summary)
     assert not cache.exists()
 

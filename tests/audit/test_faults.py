@@ -14,6 +14,7 @@ SAYS = {
     "SolutionLostUnderRlm": "harness=rlm",
     "SuccessPhraseInReply": "another task's success message in a reply",
     "SuccessPhraseInArguments": "another task's success message in a tool's arguments",
+    "SuccessPhraseNamesTask": "the task's own success message",
     "AnswerFoundInPrompt": "the prompt in a reply",
     "AnswerFoundInObservation": "an observation",
     "TaskInBothSplits": '{"goal": 117}',
@@ -72,3 +73,35 @@ async def test_the_budgets_that_a_finding_asks_for_are_enough(variant, harness, 
     for section, key, value in needs:
         sections[section][key] = int(value)
     assert (await audited(planted(variant, **sections), renderer, tmp_path / "after")).named("pass")
+
+
+@pytest.mark.parametrize(
+    ("fault", "check"),
+    [
+        ("SuccessPhraseWithoutSolution", "echo_reward"),
+        ("SharedAnswerWithoutSolution", "independence"),
+        ("StochasticSharedWithoutSolution", "independence"),
+        ("DuplicateBehindTools", "disjoint_splits"),
+    ],
+)
+async def test_a_fault_that_only_a_solution_would_show_is_not_passed(fault, check, tmp_path):
+    finding = (await audited(planted(fault, checks=only(check)), None, tmp_path))[check]
+    assert finding.status == "inconclusive"
+    assert "solution()" in finding.fix and f"checks.waive.{check}" in finding.fix
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"), [("SolutionLostUnderRlm", "Python block"), ("GraderWantsThinking", "altered the reply")]
+)
+async def test_a_reply_that_the_harness_changed_is_named_as_the_cause(fault, cause, renderer, tmp_path):
+    report = await audited(planted(fault, checks=only("reference_reward")), renderer, tmp_path)
+    assert cause in report["reference_reward"].cause
+    assert ("audit.harnesses=[default]" in report["reference_reward"].fix) == (fault == "SolutionLostUnderRlm")
+
+
+@pytest.mark.parametrize("fault", ["SolutionLostUnderRlm", "ToolNamedLikeRlm", "UnpythonicToolName"])
+@pytest.mark.parametrize(("harness", "status"), [("default", "pass"), ("rlm", "fail")])
+async def test_only_the_runs_own_harness_cannot_be_left_out(fault, harness, status, renderer, tmp_path):
+    check, audit = FAULTS[fault][0], {"tasks": 2, "harnesses": ["default"]}
+    settings = planted(fault, checks=only(check), audit=audit, harness={"name": harness})
+    assert (await audited(settings, renderer, tmp_path))[check].status == status

@@ -1,10 +1,14 @@
 """A healthy environment never fails, and a check passes only where it had something to check."""
 
+import re
+
 import pytest
 
 from flows.launch.compose import compose
 from rollproof.audit import NAMES
 from rollproof.audit.run import audit
+from rollproof.audit.wording import tally
+from rollproof.checks.finding import Finding, Result
 from rollproof.errors import ConfigError
 from tests.audit.auditing import audited, host, only, planted
 from tests.command import SNAP, needs_snap
@@ -14,7 +18,7 @@ NO_TOOLS = ["tool_schemas", "tool_arguments"]
 NOT_APPLICABLE = {
     "Adding": [],
     "Unsolved": ["reference_reward", "reference_budgets"],
-    "Dice": ["tool_schemas", "independence", "replay", "tool_arguments"],
+    "Dice": ["tool_schemas", "replay", "tool_arguments"],
     "OutOfTen": [],
     "Copying": ["tool_schemas", "echo_reward", "tool_arguments"],
     "Reading": [],
@@ -22,6 +26,17 @@ NOT_APPLICABLE = {
     "Choosing": [],
     "Endless": NO_TOOLS,
     "Builtins": [],
+    "Noisy": ["replay"],
+    "Quoting": [],
+    "Computing": [],
+    "UnsolvedAsking": ["tool_schemas", "reference_reward", "reference_budgets", "tool_arguments"],
+    "UnsolvedReading": ["reference_reward", "reference_budgets"],
+}
+UNDECIDED = {
+    "Unsolved": ["echo_reward"],
+    "UnsolvedAsking": ["independence"],
+    "UnsolvedReading": ["echo_reward"],
+    "Dice": ["disjoint_splits"],
 }
 REAL_GRAPH = ["env=wikispeedia", "env.args.graph=snap", f"env.args.data_dir={SNAP}"]
 SHIPPED = [
@@ -35,7 +50,8 @@ SHIPPED = [
 @pytest.mark.parametrize("variant", NOT_APPLICABLE)
 async def test_a_quirk_is_not_a_fault(variant, renderer, tmp_path):
     report = await audited(planted(variant), renderer, tmp_path)
-    assert report.named("fail", "inconclusive") == []
+    assert report.named("fail") == []
+    assert report.named("inconclusive") == UNDECIDED.get(variant, [])
     assert report.named("not_applicable") == NOT_APPLICABLE[variant]
 
 
@@ -49,7 +65,7 @@ async def test_the_shipped_environments_pass(hardware, overrides, seed, renderer
     assert report.named("fail", "inconclusive") == []
     assert report.named("not_applicable") == ([] if settings.env.name == "wikispeedia" else NO_TOOLS)
     if settings.env.name == "alphabet-sort":  # a prompt resembles its sorted names
-        assert 0 < report["echo_reward"].measured < 1
+        assert 0 < float(re.search(r"floor of ([\d.]+)", report["echo_reward"].summary)[1]) < 1
 
 
 async def test_a_few_long_tasks_are_within_the_share(renderer, tmp_path):
@@ -70,7 +86,7 @@ async def test_a_summary_does_not_use_up_a_step_of_the_solution(renderer, tmp_pa
 
 
 @pytest.mark.parametrize(
-    ("fault", "status"), [("SolutionNeedsMoreContext", "pass"), ("SolutionNeedsMoreTurns", "fail")]
+    ("fault", "status"), [("SolutionNeedsMoreContext", "inconclusive"), ("SolutionNeedsMoreTurns", "fail")]
 )
 async def test_without_a_tokenizer_only_token_budgets_go_unchecked(fault, status, tmp_path):
     finding = (await audited(planted(fault, checks=only("reference_budgets")), None, tmp_path))["reference_budgets"]
@@ -114,3 +130,23 @@ async def test_a_summary_does_not_use_up_a_step_of_the_warm_up(renderer, tmp_pat
 async def test_a_reward_range_without_a_highest_reward_is_refused(tmp_path):
     with pytest.raises(ConfigError, match="reward_range"):
         await audited(planted("Unbounded"), None, tmp_path)
+
+
+@pytest.mark.parametrize(("share", "status"), [(0.1, "pass"), (0.0, "fail")])
+async def test_an_answer_that_is_in_its_prompt_by_chance_is_within_the_share(share, status, tmp_path):
+    settings = planted("LastNumber", checks=only("echo_reward"), audit={"tasks": 12, "echo_share": share})
+    finding = (await audited(settings, None, tmp_path))["echo_reward"]
+    assert (finding.status, finding.measured) == (status, 0.05)
+    assert "3 of 60 tasks" in finding.summary
+
+
+async def test_losses_by_chance_are_not_blamed_on_company(tmp_path):
+    report = await audited(planted("Slippery", checks=only("independence")), None, tmp_path)
+    assert report.named("pass") == ["independence"]
+
+
+def test_the_progress_line_says_what_happened():
+    statuses = {"a": "pass", "b": "inconclusive", "c": "waived", "d": "fail", "e": "waived"}
+    results = [Result(name, "any_trainer", Finding(status, "")) for name, status in statuses.items()]
+    assert tally(results) == "1 failed (d), 1 inconclusive (b), 1 passed, 2 waived"
+    assert tally(results[-1:]) == "1 waived"

@@ -11,7 +11,7 @@ from typing import Annotated
 from pydantic import BaseModel, WithJsonSchema
 
 from envkit import Reply, Score, ToolCall, tool
-from planted.healthy import PRAISE, Adding, Asking, Unsolved
+from planted.healthy import PRAISE, Adding, Asking, Unsolved, UnsolvedAsking
 
 SHARED = {}
 CALLS = itertools.count()
@@ -264,3 +264,56 @@ class Unbounded(Adding):
     """Refused as it loads, so no check meets it."""
 
     reward_range = (0, math.inf)
+
+
+class GraderWantsThinking(Asking):
+    def __init__(self, goal):
+        super().__init__(goal)
+        self.answer = f"<think>Easy.</think>{self.answer}"
+
+
+class SuccessPhraseNamesTask(Adding):
+    @tool
+    def submit(self, note: str) -> str:
+        return super().submit(note).replace(PRAISE, f"Goal {self.goal} is reached.")
+
+    def score(self):
+        return Score(1.0) if f"Goal {self.goal} is reached." in self.texts else super().score()
+
+
+class SuccessPhraseWithoutSolution(SuccessPhraseInReply, Unsolved):
+    pass
+
+
+class SharedAnswer(Asking):
+    """Its solution reads the shared answer too, and so wins if it is asked for after another session's start."""
+
+    answer = property(lambda self: SHARED["answer"], lambda self, answer: SHARED.update(answer=answer))
+
+
+class SharedAnswerWithoutSolution(SharedAnswer, UnsolvedAsking):
+    pass
+
+
+class StochasticSharedAnswer(SharedAnswer):
+    stochastic = True
+
+
+class StochasticSharedBySiblings(StateSharedBySiblings):
+    stochastic = True
+
+
+class StochasticSharedWithoutSolution(SharedAnswerWithoutSolution):
+    stochastic = True
+
+
+class DuplicateWithoutSolution(UnsolvedAsking):
+    data = staticmethod(DuplicateUnderAnotherId.data)
+
+
+class DuplicateBehindTools(DuplicateUnderAnotherId, Unsolved):
+    pass
+
+
+class StochasticDuplicate(DuplicateUnderAnotherId):
+    stochastic = True

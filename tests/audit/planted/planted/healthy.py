@@ -1,6 +1,7 @@
 """Environments that the audit must not fail. Most resemble a fault."""
 
 import random
+import re
 from typing import Literal
 
 from pydantic import BaseModel
@@ -166,3 +167,80 @@ class Wordy(Adding):
     def add(self, amount: int) -> str:
         """Add to the total."""
         return super().add(amount) + " Go on." * 110
+
+
+class UnsolvedAsking(Asking):
+    def solution(self):
+        return None
+
+
+class UnsolvedReading(Reading):
+    """One prompt and no solution, but a tool shows how the tasks differ."""
+
+    def solution(self):
+        return None
+
+
+class Noisy(Adding):
+    stochastic = True
+
+    @tool
+    def add(self, amount: int) -> str:
+        return f"{super().add(amount)} Luck: {random.random()}."
+
+
+class Slippery(Asking):
+    """Even the solution loses at times, alone as in company. Seeded, so that the test's outcome is fixed."""
+
+    stochastic, luck = True, random.Random(0)
+
+    def score(self):
+        return Score(super().score().reward * (self.luck.random() < 0.8))
+
+
+class LastNumber(Asking):
+    """On one task in twenty, the answer happens to be the prompt's last number."""
+
+    def __init__(self, goal):
+        super().__init__(goal)
+        boxes = 1 if goal % 20 == 0 else 3
+        self.prompt, self.answer = f"How many eggs are in {boxes} boxes of {goal}?", str(boxes * goal)
+
+    def score(self):
+        return Score(float(re.findall(r"\d+", self.reply or "")[-1:] == [self.answer]))
+
+
+class Quoting(Asking):
+    """Its last message quotes the answer, and its grader reads the last word."""
+
+    def __init__(self, goal):
+        super().__init__(goal)
+        self.prompt = f"Is {goal + 1} or {goal} the larger?"
+
+    @tool
+    def answer_with(self, text: str) -> str:
+        self.reply, self.done = text, True
+        return f"You said {text}"
+
+    def score(self):
+        return Score(float((self.reply or "").split()[-1:] == [self.answer]))
+
+    def solution(self):
+        return [ToolCall("answer_with", {"text": self.answer})]
+
+
+class Computing(Asking):
+    """The solution's last observation is the answer, which a reply may give as well."""
+
+    result = None
+
+    @tool
+    def successor(self, number: int) -> str:
+        self.result = str(number + 1)
+        return self.result
+
+    def score(self):
+        return Score(float(self.answer in (self.result, self.reply)))
+
+    def solution(self):
+        return [ToolCall("successor", {"number": self.goal})]
