@@ -12,7 +12,7 @@ from prefect import State, flow
 from prefect.runtime import flow_run
 
 from flows.launch.states import outcome
-from rollproof.audit.tokenizer import local_renderer
+from rollproof.audit.tokenizer import tokenizer_renderer
 from rollproof.config import Settings
 from rollproof.run import open_run
 from tasks.audit import audit_environment
@@ -22,6 +22,6 @@ from tasks.environment import install_environment
 @flow(persist_result=False)
 async def audit(settings: Settings) -> State[Any]:
     async with open_run(settings, {"prefect_flow_run_id": str(flow_run.id)}, "audit") as run:
-        renderer = local_renderer(settings.model)
+        renderer = tokenizer_renderer(settings.model)
         environment, schedule = await install_environment(run)
         return outcome(run.conclude(await audit_environment(run, environment, schedule, renderer)))

@@ -1,5 +1,6 @@
 """The stages of a smoke. Steps count from 1: step k samples from version k - 1 of the weights, and makes version k."""
 
+import math
 from collections.abc import Sequence
 from typing import Literal, TypeVar
 
@@ -88,7 +89,8 @@ class Loop:
         with self._run.timing("checks"):
             if update:
                 self._evidence.updates[batch.step] = update
-                await self._prober.after_update(batch.episodes)
+                if math.isfinite(update.grad_norm):
+                    await self._prober.after_update(batch.episodes)
             elif "logprobs_agree" not in self._settings.checks.waive:
                 await on_torch_thread(self._trainer.measure, batch.episodes, temperature)
         batch.save(changed=True)

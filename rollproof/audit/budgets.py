@@ -23,11 +23,13 @@ async def reference_budgets(bench: Bench) -> Finding:
     share, allowed = len(cut) / len(takes), settings.checks.truncation_share
     tokens = ""
     if isinstance(bench.budgeted.renderer, StandIn):
-        tokens = "; token budgets were not checked, as the model's tokenizer is not on disk"
+        tokens = "; token budgets were not checked, as the model's tokenizer could not be had"
     if share <= allowed:
         summary = f"The reference solution fits the budgets on {len(takes) - len(cut)} of {len(takes)} tasks{tokens}"
         if tokens:
-            fix = f"download the tokenizer of {settings.model.name}, or set checks.waive.reference_budgets=REASON"
+            fix = (
+                f"check model.name={settings.model.name} and the network, or set checks.waive.reference_budgets=REASON"
+            )
             return unless_errors(takes, Finding("inconclusive", summary, share, allowed, fix=fix))
         return unless_errors(takes, Finding("pass", summary, share, allowed))
     return Finding(

@@ -1,26 +1,24 @@
-"""The model's renderer, if its tokenizer is already on disk. Nothing is downloaded, and torch is not imported."""
+"""The model's renderer, from its tokenizer alone: no weights are downloaded, and torch is not imported."""
 
 from pathlib import Path
 
-from huggingface_hub import try_to_load_from_cache
-from huggingface_hub.errors import HFValidationError
+from huggingface_hub import snapshot_download
 from transformers import PreTrainedTokenizerFast  # AutoTokenizer would import torch
 
 from rollproof.config import ModelSettings
-from rollproof.errors import ConfigError
 from rollproof.rollout.renderer import Renderer
 
+_FILES = ["tokenizer*.json", "special_tokens_map.json", "chat_template.jinja"]
 
-def local_renderer(model: ModelSettings) -> Renderer | None:
+
+def tokenizer_renderer(model: ModelSettings) -> Renderer | None:
+    """None if the tokenizer cannot be had. Only the token budgets need it, and their finding then says so."""
     folder = Path(model.name).expanduser()
     if not folder.is_dir():
         try:
-            cached = try_to_load_from_cache(model.name, "tokenizer.json", revision=model.revision)
-        except HFValidationError:
-            raise ConfigError(f"model.name={model.name} is neither a folder nor a hub model's name.") from None
-        if not isinstance(cached, str):
+            folder = Path(snapshot_download(model.name, revision=model.revision, allow_patterns=_FILES))
+        except OSError:
             return None
-        folder = Path(cached).parent
     if not (folder / "tokenizer.json").is_file():
         return None
     return Renderer(PreTrainedTokenizerFast.from_pretrained(folder), [], model.template_args)

@@ -53,6 +53,8 @@ class Movement:
 
     before: list[TrainEpisode]
     after: list[TrainEpisode]
+    magnification: int
+    """A step too small to show through the rounding is measured as if it were this many times as long."""
 
 
 @dataclass
@@ -70,7 +72,7 @@ class Evidence:
     """By step. A step whose groups were all flat has none."""
     syncs: list[Sync] = field(default_factory=list)
     sync_probe: SyncProbe | None = None
-    movements: list[Movement] = field(default_factory=list)
+    movement: Movement | None = None
     probe: list[TrainEpisode] = field(default_factory=list)
     """Open-ended samples from the last weights. A trained policy is too sure of its task's tokens to show a fault."""
     draws: Draws | None = None

@@ -2,7 +2,6 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
 from statistics import fmean
 
 from rollproof.checks.evidence import Evidence, Movement
@@ -59,45 +58,39 @@ def updates_survive_rounding(evidence: Evidence) -> Finding:
     )
 
 
-def gain_and_noise(movements: Sequence[Movement], dtype: str) -> tuple[float, float, Place | None]:
-    """The change in logprobs, weighted by how much better each episode was than its group; and the worst token.
+def judge_movement(movement: Movement, dtype: str) -> Finding:
+    """The change in logprobs, weighted by how much better each episode was than its group.
 
     Rewards are centred again here, so that a wrong advantage cannot vouch for itself. Each token's noise is taken to be
     the gap between the engine's and the trainer's logprob for it.
     """
-    terms, variance = [], 0.0
-    for movement in movements:
-        groups = defaultdict(list)
-        for episode in movement.before:
-            groups[episode.group].append(episode.train_reward or 0.0)
-        for before, after in zip(movement.before, movement.after, strict=True):
-            weight = (before.train_reward or 0.0) - fmean(groups[before.group])
-            for call, (old, new) in enumerate(zip(before.tokens, after.tokens, strict=True)):
-                triples = zip(old.logprobs, old.trainer_logprobs or [], new.trainer_logprobs or [], strict=False)
-                for at, (sampled, start, end) in enumerate(triples, before.calls[call].prompt_tokens):
-                    terms.append((weight * (end - start), Place(before.episode_id, call, at)))
-                    variance += (weight * max(abs(sampled - start), ROUNDING[dtype])) ** 2
-    worst = min(terms, key=lambda term: term[0])[1] if terms else None
-    return sum(gain for gain, _ in terms), math.sqrt(variance), worst
+    terms, variance, groups = [], 0.0, defaultdict(list)
+    for episode in movement.before:
+        groups[episode.group].append(episode.train_reward or 0.0)
+    for before, after in zip(movement.before, movement.after, strict=True):
+        weight = (before.train_reward or 0.0) - fmean(groups[before.group])
+        for call, (old, new) in enumerate(zip(before.tokens, after.tokens, strict=True)):
+            triples = zip(old.logprobs, old.trainer_logprobs or [], new.trainer_logprobs or [], strict=False)
+            for at, (sampled, start, end) in enumerate(triples, before.calls[call].prompt_tokens):
+                terms.append((weight * (end - start), Place(before.episode_id, call, at)))
+                variance += (weight * max(abs(sampled - start), ROUNDING[dtype])) ** 2
+    gain, needed = sum(term for term, _ in terms), CLEAR_NOISES * math.sqrt(variance)
+    step = f"Step {movement.before[0].step}" + (
+        f", magnified {movement.magnification} times," if movement.magnification > 1 else ""
+    )
+    summary = f"{step} changed its episodes' reward-weighted logprob by {gain:+.2g}; noise reaches {needed:.2g}"
+    if gain > needed:
+        return Finding("pass", summary, gain, needed)
+    if not gain < -needed:
+        return Finding(
+            "inconclusive", summary, gain, needed, cause="the step is too small to show", fix="raise train.lr"
+        )
+    cause = "the step overshoots, or the loss or the advantages have the wrong sign"
+    return Finding("fail", summary, gain, needed, min(terms, key=lambda term: term[0])[1], cause, "lower train.lr")
 
 
 def update_follows_reward(evidence: Evidence) -> Finding:
     train = evidence.settings.train
-    if not (train.lr and evidence.movements):
+    if evidence.movement is None:
         return _no_update(bool(train.steps and train.lr))
-    gain, noise, worst = gain_and_noise(evidence.movements, evidence.dtype)
-    needed = CLEAR_NOISES * noise
-    summary = f"Updates changed their episodes' reward-weighted logprob by {gain:+.2g}; noise reaches {needed:.2g}"
-    if gain > needed:
-        return Finding("pass", summary, gain, needed)
-    if gain >= -needed:
-        return Finding(
-            "inconclusive",
-            summary,
-            gain,
-            needed,
-            cause="the updates are too small to show",
-            fix="raise train.lr or train.steps",
-        )
-    cause = "the step overshoots, or the loss or the advantages have the wrong sign"
-    return Finding("fail", summary, gain, needed, worst, cause, "lower train.lr")
+    return judge_movement(evidence.movement, evidence.dtype)

@@ -34,6 +34,6 @@ def weights_synced(evidence: Evidence) -> Finding:
     shown = [sync.showed for sync in evidence.syncs if sync.changed_share]
     return replace(
         finding,
-        summary=f"{finding.summary}. A random difference of {smallest:.1%} in the weights shows; "
+        summary=f"{finding.summary}. A random difference of {100 * smallest:.2g}% in the weights shows; "
         f"{tensors}. {sum(shown)} of {len(shown)} changes of the weights were seen to arrive",
     )

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from rollproof.checks.evidence import Draws, Evidence, Movement, Sync, SyncProbe
 from rollproof.checks.gaps import engine_limit
-from rollproof.checks.updates import CLEAR_NOISES, gain_and_noise
+from rollproof.checks.updates import judge_movement
 from rollproof.checks.weights import VISIBLE_SHIFTS
 from rollproof.episode import TrainEpisode, varied_groups
 from rollproof.models import Checkpoint, keep_residuals_in_fp32, on_torch_thread
@@ -23,6 +23,7 @@ from rollproof.train.trainer import Trainer
 
 SAMPLES, SYNC_SAMPLES, SOLO_SAMPLES = 32, 8, 2
 SHIFT_TOKENS = 48
+MAGNIFICATIONS = (1, 4, 16, 64, 256)
 _READ_THE_PROBE = ("logprobs_agree", "sampling_is_fair", "packing_is_exact", "siblings_differ", "finish_reasons_agree")
 
 
@@ -69,13 +70,9 @@ class Prober:
                 )
 
     async def after_update(self, episodes: list[TrainEpisode]) -> None:
-        """Score the update's episodes again, until the updates so far have clearly moved one way."""
-        gain, noise, _ = gain_and_noise(self._evidence.movements, self._evidence.dtype)
-        if self._wanted("update_follows_reward") and self._settings.train.lr and abs(gain) <= CLEAR_NOISES * noise:
-            before = varied_groups(episodes)
-            after = copy.deepcopy(before)
-            await on_torch_thread(self._trainer.measure, after, self._settings.sampling.temperature)
-            self._evidence.movements.append(Movement(before, after))
+        """Score the update's episodes again, until one update has clearly moved them."""
+        if self._wanted("update_follows_reward") and self._settings.train.lr:
+            await on_torch_thread(self._measure_movement, varied_groups(episodes))
 
     async def last_weights(self) -> None:
         """No step samples from them, yet the last eval runs on them."""
@@ -95,6 +92,15 @@ class Prober:
         batch.save()
         self._run.tracker.log_files(batch.files)
         return batch.episodes, draws
+
+    def _measure_movement(self, before: list[TrainEpisode]) -> None:
+        evidence = self._evidence
+        for factor in MAGNIFICATIONS:
+            if evidence.movement and judge_movement(evidence.movement, evidence.dtype).status != "inconclusive":
+                return
+            evidence.movement = Movement(before, copy.deepcopy(before), factor)
+            with self._trainer.optimiser.magnified(factor):
+                self._trainer.measure(evidence.movement.after, self._settings.sampling.temperature)
 
     def _score_alone(self) -> None:
         """Rows are packed in sorted order, so the last branches have the most that they could wrongly see."""

@@ -1,6 +1,7 @@
 """AdamW on fp32 master weights. In bf16, a small step on a weight would round away to nothing."""
 
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Iterable, Iterator
 
 import torch
 from torch import Tensor
@@ -34,6 +35,24 @@ class MasterAdamW:
                 moved = float((sample_of(gradients) != before)[pushed].float().mean())
         self._adam.zero_grad()
         return float(norm), moved
+
+    @contextlib.contextmanager
+    def magnified(self, factor: float) -> Iterator[None]:
+        """The model as if the last step had been this many times as long."""
+        group, kept = self._adam.param_groups[0], {}
+        for parameter, master in self.masters.items():
+            if factor != 1 and (state := self._adam.state.get(master)):
+                mean, square = (
+                    state[name] / (1 - beta ** float(state["step"]))
+                    for name, beta in zip(("exp_avg", "exp_avg_sq"), group["betas"], strict=True)
+                )
+                longer = master - (factor - 1) * group["lr"] * mean / (square.sqrt() + group["eps"])
+                kept[parameter], parameter.data = parameter.data, longer.to(parameter.dtype)
+        try:
+            yield
+        finally:
+            for parameter, data in kept.items():
+                parameter.data = data
 
     def forget_moments(self) -> None:
         self._adam.state.clear()

@@ -4,7 +4,7 @@ import pytest
 @pytest.fixture(scope="session")
 def renderer(model_folder):
     """As the audit's command loads it, without torch."""
-    from rollproof.audit.tokenizer import local_renderer
+    from rollproof.audit.tokenizer import tokenizer_renderer
     from rollproof.config import ModelSettings
 
-    return local_renderer(ModelSettings(name=str(model_folder)))
+    return tokenizer_renderer(ModelSettings(name=str(model_folder)))

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 from rollproof.audit import NAMES
-from rollproof.audit.tokenizer import local_renderer
+from rollproof.audit.tokenizer import tokenizer_renderer
 from rollproof.config import ModelSettings
 from rollproof.paths import SHIPPED
 from tests.audit.auditing import PLANTED
@@ -31,20 +31,16 @@ def test_a_healthy_environment_passes_without_torch(model_folder, tmp_path):
     assert run.episodes("audit")
 
 
-def test_a_faulty_environment_fails_and_no_model_is_downloaded(tmp_path):
+def test_a_faulty_environment_fails_and_no_weights_are_downloaded(tmp_path):
     (tmp_path / "conf/env").mkdir(parents=True)
     (tmp_path / "conf/env/planted.yaml").write_text(str(PLANTED | {"args": {"variant": "SuccessPhraseInReply"}}))
     cache = tmp_path / "hub"
     status, _ = command("env=planted", "audit.tasks=2", "run.dir=run", cwd=tmp_path, HF_HUB_CACHE=str(cache))
     assert status == 1
     run = Folder(tmp_path / "run")
-    assert {name: status for name, status in run.checks.items() if status != "pass"} == {
-        "reference_budgets": "inconclusive",
-        "echo_reward": "fail",
-    }
-    assert "token budgets were not checked" in str(run.summary)
-    assert not cache.exists()
+    assert {name: status for name, status in run.checks.items() if status != "pass"} == {"echo_reward": "fail"}
+    assert list(cache.rglob("tokenizer.json")) and not list(cache.rglob("*.safetensors"))
 
 
 def test_a_folder_without_a_tokenizer_gives_no_renderer(tmp_path):
-    assert local_renderer(ModelSettings(name=str(tmp_path))) is None
+    assert tokenizer_renderer(ModelSettings(name=str(tmp_path))) is None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from rollproof import hub
+from rollproof import hub, loop
 from rollproof.engine.embedded import EmbeddedEngine
 from rollproof.engine.embedded import engine as embedded
 from rollproof.rollout.renderer import History, Renderer
@@ -127,6 +127,12 @@ def last_turn_only(branches, episode):
     return [replace(branch, replies=branch.replies[:1]) for branch in branches(episode)]
 
 
+def flip_advantages(assign, episodes, *arguments):
+    assign(episodes, *arguments)
+    for episode in episodes:
+        episode.advantage = -episode.advantage
+
+
 def bf16_masters(build, self, parameters, max_grad_norm):
     build(self, parameters, max_grad_norm)
 
@@ -239,6 +245,9 @@ FAULTS = {
     ),
     "master weights are bf16, and the step is 1e-6": Fault(
         "updates_survive_rounding", wrapping(optimiser.MasterAdamW, "__init__", bf16_masters), ("train.lr=1e-6",)
+    ),
+    "the advantages have the wrong sign, and the step is tiny": Fault(
+        "update_follows_reward", wrapping(loop, "assign_advantages", flip_advantages), ("train.lr=1e-6",)
     ),
     "the loss has the wrong sign": Fault(
         "update_follows_reward", wrapping(trainer, "clipped_policy_loss", lambda loss, *rest: -loss(*rest))

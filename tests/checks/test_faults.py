@@ -17,7 +17,13 @@ def failing(run):
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize(
     "overrides",
-    [[], ["model.dtype=float32"], ["train.lora_rank=4"], ["train.embeddings=true", "sampling.temperature=1"]],
+    [
+        [],
+        ["model.dtype=float32"],
+        ["train.lora_rank=4", "train.lr=1e-5"],
+        ["train.lr=1e-6"],
+        ["train.embeddings=true", "sampling.temperature=1"],
+    ],
 )
 async def test_without_a_fault_every_check_passes(run_smoke, model, overrides):
     run = await run_smoke(*overrides, model=model)

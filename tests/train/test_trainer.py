@@ -186,3 +186,15 @@ def test_eval_episodes_are_refused():
     text_only = EvalEpisode(episode_id="e", task_id="t", stage="eval", step=0, group=0)
     with pytest.raises(TypeError, match="train-mode"):
         trainer_for(tiny_model()).reinforce([text_only], 0.1, TEMPERATURE, CLIP)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_magnified_step_is_the_real_one_made_longer_and_leaves_no_trace(device):
+    trainer = trainer_for(tiny_model(device=device))
+    trainer.imitate(batch()[:2], 1e-3)
+    before = copy.deepcopy(trainer.weights())
+    trainer.imitate(batch(), 1e-3)
+    after = copy.deepcopy(trainer.weights())
+    with trainer.optimiser.magnified(4):
+        torch.testing.assert_close(trainer.weights(), {k: v + 4 * (after[k] - v) for k, v in before.items()})
+    torch.testing.assert_close(trainer.weights(), after, rtol=0, atol=0)
