@@ -28,7 +28,7 @@ def probe_prompt(renderer: Renderer, context_tokens: int) -> list[int]:
 
 
 async def sample_probe(
-    policy: Policy, renderer: Renderer, prompt: list[int], stage: str, count: int, seed: int
+    policy: Policy, renderer: Renderer, prompt: list[int], stage: str, count: int, tokens: int, seed: int
 ) -> list[TrainEpisode]:
     """As episodes, so that a finding can point into them. They have no environment, and a reward of 0."""
 
@@ -37,7 +37,7 @@ async def sample_probe(
         episode = TrainEpisode(
             episode_id=f"{stage}-{step}-0-{attempt}", task_id="probe", stage=stage, step=step, group=0
         )
-        request = Request(prompt, REPLY_TOKENS, TEMPERATURE, seed * count + attempt, renderer.stop_ids)
+        request = Request(prompt, tokens, TEMPERATURE, seed * count + attempt, renderer.stop_ids)
         try:
             async with policy.seat() as version:
                 reply = await policy.engine.sample(request)
@@ -49,7 +49,7 @@ async def sample_probe(
             Node(Message("user", renderer.decode(prompt)), None, "main"),
             Node(Message("assistant", renderer.decode(reply.ids)), 0, "main"),
         ]
-        episode.calls = [Call(1, None, version, reply.finish, len(prompt), len(reply.ids), REPLY_TOKENS, False)]
+        episode.calls = [Call(1, None, version, reply.finish, len(prompt), len(reply.ids), tokens, False)]
         episode.tokens = [Tokens(0, prompt, reply.ids, reply.logprobs)]
         return episode
 
@@ -64,10 +64,9 @@ async def endless_text(policy: Policy, prompt: list[int]) -> SampledText | None:
         return None
 
 
-async def fingerprint(policy: Policy, renderer: Renderer) -> list[float] | None:
-    """Logprobs that only a change of weights can alter: one token in, so no cache, and one request at a time."""
+async def fingerprint(policy: Policy, prompt: list[int]) -> float | None:
+    """A logprob that only a change of weights can alter: one token in, so no cache, and no other request."""
     try:
-        requests = [Request([token], 1, 1.0, 0, frozenset()) for token in renderer.encode(PASSAGE)[1:3]]
-        return [(await policy.engine.sample(request)).logprobs[0] for request in requests]
+        return (await policy.engine.sample(Request(prompt[-1:], 1, 1.0, 0, frozenset()))).logprobs[0]
     except EpisodeError:
         return None

@@ -14,8 +14,9 @@ from rollproof.probes.sampling import TEMPERATURE
 from rollproof.train.logprobs import head_logits, predicting_states
 from rollproof.train.packing import pack
 
+CHUNK_TOKENS = 16
 RARE_MASS = 0.05
-RANKED = 1024
+RANKED = 512
 """Beyond this rank every token counts as rare, which spares sorting the vocabulary."""
 
 
@@ -37,21 +38,27 @@ def scored_alone(model: Any, episode: TrainEpisode, temperature: float) -> Train
 @torch.no_grad()
 def score_probe(model: Any, episodes: Sequence[TrainEpisode], budget: int) -> Draws | None:
     """Record the model's logprobs, and compare the tokens with what fair draws from it would be."""
-    excess = variance = rare_expected = 0.0
-    rare = 0
+    totals = torch.zeros(5, device=model.device)
     for row in pack(episodes, budget, attention_span(model.config)):
-        logits = head_logits(model, predicting_states(model, row)).float()  # [tokens, vocabulary]
-        logprobs = (logits / TEMPERATURE).log_softmax(-1).clamp(min=-1e4)
-        drawn = range(len(row.targets)), row.targets
-        row.record(logprobs[drawn].tolist())
-        chances = logprobs.exp()
-        weighted = chances * logprobs
-        expected = weighted.sum(-1)
-        excess += float((logprobs[drawn] - expected).sum())
-        variance += float(((weighted * logprobs).sum(-1) - expected**2).sum())
-        likeliest = chances.topk(min(RANKED, chances.shape[1])).values
-        last_common = (likeliest.cumsum(-1) < 1 - RARE_MASS).sum(-1, keepdim=True).clamp(max=likeliest.shape[1] - 1)
-        is_rare = chances < likeliest.gather(1, last_common)
-        rare += int(is_rare[drawn].sum())
-        rare_expected += float((chances * is_rare).sum())
-    return Draws(excess / variance**0.5, rare, rare_expected) if variance > 0 else None
+        logits = head_logits(model, predicting_states(model, row))
+        targets = torch.tensor(row.targets, device=model.device)
+        chunks = zip(logits.split(CHUNK_TOKENS), targets.split(CHUNK_TOKENS), strict=True)
+        columns = torch.cat([_against_distribution(*chunk) for chunk in chunks])
+        row.record(columns[:, 0].tolist())
+        totals += columns.sum(0)
+    logprob, expected, variance, rare, rare_expected = totals.tolist()
+    return Draws((logprob - expected) / variance**0.5, round(rare), rare_expected) if variance > 0 else None
+
+
+def _against_distribution(logits: Tensor, targets: Tensor) -> Tensor:
+    """For each token: its logprob, a fair draw's mean and variance, whether it is rare, and the chance of that."""
+    logprobs = (logits.float() / TEMPERATURE).log_softmax(-1).clamp_(min=-80)  # below that, exp() is very slow
+    chances = logprobs.exp()
+    weighted = chances * logprobs
+    mean = weighted.sum(-1)
+    variance = (weighted * logprobs).sum(-1) - mean**2
+    likeliest = chances.topk(min(RANKED, chances.shape[1])).values
+    last_common = (likeliest.cumsum(-1) < 1 - RARE_MASS).sum(-1, keepdim=True).clamp(max=likeliest.shape[1] - 1)
+    is_rare = chances < likeliest.gather(1, last_common)
+    logprob, rare = (values.gather(1, targets[:, None])[:, 0].float() for values in (logprobs, is_rare))
+    return torch.stack([logprob, mean, variance, rare, (chances * is_rare).sum(-1)], dim=1)
