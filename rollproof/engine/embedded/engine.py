@@ -128,11 +128,15 @@ def _draw(logits: Tensor, sequences: list[Sequence]) -> tuple[list[int], list[fl
     settings = [(sequence.request.temperature, 1 - sequence.random.random()) for sequence in sequences]
     temperature, uniform = torch.tensor(settings, device=logits.device).view(-1, 2).split(1, dim=1)
     greedy = temperature == 0
-    logprobs = (logits.float() / temperature.masked_fill(greedy, 1)).log_softmax(-1)
-    cumulative = logprobs.exp().cumsum(-1)
-    if not cumulative[:, -1].isfinite().all():
+    temperature = temperature.masked_fill(greedy, 1)
+    peak = logits.amax(-1, keepdim=True).float()
+    # In place on one copy: on a CPU, allocating [sequences, vocabulary] costs more than the arithmetic.
+    cumulative = logits.to(torch.float32, copy=True).sub_(peak).div_(temperature).exp_().cumsum_(-1)
+    total = cumulative[:, -1:]
+    if not total.isfinite().all():
         raise FloatingPointError("the model's logits are not finite")
-    tokens = torch.searchsorted(cumulative, uniform * cumulative[:, -1:])
+    tokens = torch.searchsorted(cumulative, uniform * total)
     if greedy.any():
-        tokens = torch.where(greedy, logprobs.argmax(-1, keepdim=True), tokens)
-    return tokens[:, 0].tolist(), logprobs.gather(1, tokens)[:, 0].tolist()
+        tokens = torch.where(greedy, logits.argmax(-1, keepdim=True), tokens)
+    logprobs = (logits.gather(1, tokens).float() - peak) / temperature - total.log()
+    return tokens[:, 0].tolist(), logprobs[:, 0].tolist()
