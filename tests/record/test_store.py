@@ -1,5 +1,6 @@
 import asyncio
 import dataclasses
+from pathlib import Path
 
 import pandera.errors
 import pyarrow as pa
@@ -85,3 +86,14 @@ async def test_a_batch_keeps_each_finished_episode_once_when_its_work_fails(tmp_
     batch.episodes[0].advantage = 0.5
     batch.save(changed=True)
     assert read_episodes(tmp_path / "episodes/train") == batch.episodes
+
+
+@pytest.mark.parametrize("store, mode", [("train", TrainEpisode), ("eval", EvalEpisode)])
+def test_files_of_format_1_still_open_whole(renderer, store, mode):
+    """Two episodes of a real run. These files are never regenerated."""
+    won, lost = read_episodes(Path(__file__).with_name("format_1") / f"{store}.parquet")
+    assert (type(won), won.reward, len(won.calls), lost.reward, lost.truncation_cause) == (mode, 1, 2, 0, "turns")
+    reply = won.messages[won.calls[1].message].message.content
+    assert won.task["target"] in reply
+    if mode is TrainEpisode:
+        assert renderer.decode(won.ids(1)).endswith(f"{reply}<|im_end|>")
