@@ -24,13 +24,8 @@ Mode = TypeVar("Mode", bound=Episode)
 
 class Loop:
     def __init__(self, run: Run, runner: Runner, schedule: Schedule, trainer: Trainer, checkpoint: Checkpoint) -> None:
-        self._run, self._settings, self._runner, self._schedule, self._trainer = (
-            run,
-            run.settings,
-            runner,
-            schedule,
-            trainer,
-        )
+        self._run, self._settings, self._runner = run, run.settings, runner
+        self._schedule, self._trainer = schedule, trainer
         self._evidence = Evidence(run.settings, runner.renderer, checkpoint.dtype, runner.environment.reward_range)
         self._prober = Prober(run, self._evidence, runner.policy, trainer, checkpoint)
 

@@ -30,13 +30,8 @@ _READ_THE_PROBE = ("logprobs_agree", "sampling_is_fair", "packing_is_exact", "si
 
 class Prober:
     def __init__(self, run: Run, evidence: Evidence, policy: Policy, trainer: Trainer, checkpoint: Checkpoint) -> None:
-        self._run, self._evidence, self._policy, self._trainer, self._checkpoint = (
-            run,
-            evidence,
-            policy,
-            trainer,
-            checkpoint,
-        )
+        self._run, self._evidence, self._policy = run, evidence, policy
+        self._trainer, self._checkpoint = trainer, checkpoint
         self._settings, self._renderer = run.settings, evidence.renderer
         self._prompt = probe_prompt(self._renderer, self._settings.limits.context_tokens)
         self._served: ServedSample | None = None
