@@ -61,6 +61,8 @@ def test_it_learns_to_reverse_words_unless_the_learning_rate_is_zero(run, seed, 
     before, after = folder.metrics["eval_before/reward"], folder.metrics["eval/reward"]
     print(f"before {before:.3f}, after {after:.3f}, copying {copying:.3f}")
     assert (after - before >= 0.2, after - copying >= 0.1) == (learning, learning)
+    # Without learning, the model goes on overrunning its budget, and truncation_in_budget may rightly say so.
+    assert folder.summary["verdict"] == "pass" or not learning
 
 
 @pytest.mark.timeout(3600)
