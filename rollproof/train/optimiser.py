@@ -1,6 +1,7 @@
 """AdamW on fp32 master weights. In bf16, a small step on a weight would round away to nothing."""
 
 import contextlib
+import functools
 from collections.abc import Iterable, Iterator
 
 import torch
@@ -15,8 +16,9 @@ class MasterAdamW:
         self.masters = {parameter: parameter.detach().float() for parameter in parameters if parameter.requires_grad}
         self._max_grad_norm = max_grad_norm
         self._adam = torch.optim.AdamW(self.masters.values(), betas=(0.9, 0.99), weight_decay=0, fused=True)
-        for parameter in self.masters:
-            parameter.register_post_accumulate_grad_hook(self._accumulate)
+        for parameter, master in self.masters.items():
+            # Not a method: Python cannot collect a cycle through a hook, and a multirun would keep every optimiser.
+            parameter.register_post_accumulate_grad_hook(functools.partial(_accumulate, master))
 
     def step(self, lr: float) -> tuple[float, float | None]:
         """Return the gradient's norm before clipping, and the share of weights with a gradient that moved.
@@ -57,9 +59,9 @@ class MasterAdamW:
     def forget_moments(self) -> None:
         self._adam.state.clear()
 
-    def _accumulate(self, parameter: Tensor) -> None:
-        """Sum micro-batches in fp32, and free each bf16 gradient at once."""
-        master, gradient = self.masters[parameter], parameter.grad
-        assert gradient is not None
-        master.grad = gradient.float() if master.grad is None else master.grad.add_(gradient)
-        parameter.grad = None
+
+def _accumulate(master: Tensor, parameter: Tensor) -> None:
+    """Sum micro-batches in fp32, and free each bf16 gradient at once."""
+    gradient, parameter.grad = parameter.grad, None
+    assert gradient is not None
+    master.grad = gradient.float() if master.grad is None else master.grad.add_(gradient)

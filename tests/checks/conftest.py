@@ -1,5 +1,6 @@
 """The real flow, in this process so that faults can be planted in it: real Prefect, MLflow, environment and torch."""
 
+import gc
 import itertools
 
 import pytest
@@ -35,6 +36,7 @@ def run_smoke(prefect_server, tiny_folder, tmp_path):
     numbers = itertools.count()
 
     async def run(*overrides, model="tiny"):
+        gc.collect()  # as the command line does between runs
         folder = Folder(tmp_path / f"run-{next(numbers)}")
         base = ["hardware=cpu", *TOY, "+env.args.turns=2", "train.steps=2", f"run.dir={folder.path}"]
         base += [f"model.name={tiny_folder}", "train.lr=1e-3"] if model == "tiny" else []

@@ -1,8 +1,10 @@
 """The tree against a plain padded batch, on real (tiny, random) transformers models."""
 
 import copy
+import gc
 import math
 import random
+import weakref
 
 import pytest
 import torch
@@ -198,3 +200,13 @@ def test_a_magnified_step_is_the_real_one_made_longer_and_leaves_no_trace(device
     with trainer.optimiser.magnified(4):
         torch.testing.assert_close(trainer.weights(), {k: v + 4 * (after[k] - v) for k, v in before.items()})
     torch.testing.assert_close(trainer.weights(), after, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_trainer_that_is_dropped_frees_its_weights(dtype):
+    trainer = trainer_for(tiny_model(dtype=dtype))
+    trainer.imitate(batch(), 1e-3)
+    tensors = [weakref.ref(tensor) for pair in trainer.optimiser.masters.items() for tensor in pair]
+    del trainer
+    gc.collect()
+    assert all(tensor() is None for tensor in tensors)
