@@ -26,7 +26,7 @@ acceptance: setup
 	$(BIN)/python -m pytest -m acceptance -rP $(ARGS)
 
 lint: setup
-	$(BIN)/ruff check .
+	$(BIN)/ruff check --no-cache .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	PYTHONPATH=envs/envkit $(BIN)/lint-imports --no-cache

@@ -10,7 +10,6 @@ from typing import Any
 
 from prefect import State, flow
 from prefect.runtime import flow_run
-from tasks.audit import audit_environment
 
 from flows.launch.states import outcome
 from rollproof.concurrency import side_by_side
@@ -20,6 +19,7 @@ from rollproof.parts import open_harness
 from rollproof.rollout.policy import Policy
 from rollproof.rollout.runner import Runner
 from rollproof.run import open_run
+from tasks.audit import audit_environment
 from tasks.environment import install_environment
 from tasks.setup import fetch_model, load_trainer, start_engine
 from tasks.stages import evaluate, judge, probe_policy, probe_sync, roll_out, sync, update, warm_up
