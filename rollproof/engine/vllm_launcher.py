@@ -23,6 +23,10 @@ if TYPE_CHECKING:
     from rollproof.models import Checkpoint
 
 PROGRESS_SECONDS = 10
+CPU_FLAGS = (
+    "--enforce-eager",  # compiling outlasts a short run
+    "--no-enable-chunked-prefill",  # the CPU build dies when it splits the prompt of a request that has a seed
+)
 
 
 def pin(engine: EngineSettings) -> pins.Pin:
@@ -57,7 +61,7 @@ def launch(python: Path, settings: Settings, checkpoint: "Checkpoint", log: Path
         f"--gpu-memory-utilization={settings.engine.gpu_memory_share}",
         "--generation-config=vllm",
         "--logprobs-mode=processed_logprobs",
-        *(["--enforce-eager"] if checkpoint.device == "cpu" else []),  # compiling there outlasts a short run
+        *(CPU_FLAGS if checkpoint.device == "cpu" else []),
     ]
     loopback = socket.if_indextoname(1)
     # The trainer's packages must not shadow vLLM's own, and neither must a folder in the working directory.
