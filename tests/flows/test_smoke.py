@@ -130,6 +130,6 @@ def test_the_default_smoke_passes_on_vllm(tmp_path, graph):
     assert status == 0 and max(Folder(tmp_path).history("train/grad_norm").values()) > 0
     assert not [
         process
-        for process in psutil.process_iter(["cmdline"])
+        for process in psutil.process_iter(["cmdline"], ad_value=[])
         if "vllm.entrypoints.cli.main" in process.info["cmdline"]
     ]
