@@ -1,0 +1,4 @@
+#!/bin/bash
+# Usage: backup.sh FOLDER ARCHIVE
+cd $1
+tar -cf $2 *
