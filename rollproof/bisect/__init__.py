@@ -1,0 +1,1 @@
+"""The first commit of an environment that shows a symptom."""

@@ -1,0 +1,1 @@
+"""A matrix of runs, each compared with its baseline."""
