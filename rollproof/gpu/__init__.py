@@ -1,0 +1,1 @@
+"""Which GPUs a run takes, and whether it fits in them. Nothing here imports torch."""
