@@ -1,0 +1,1 @@
+"""`rollproof import`: a prime-rl config as options of ours."""
