@@ -9,19 +9,17 @@ if __name__ == "__main__":
 from typing import Any
 
 from prefect import State, flow
-from prefect.runtime import flow_run
 
-from flows.launch.states import outcome
+from flows.launch.states import open_flow_run, outcome, run_name
 from rollproof.audit.tokenizer import tokenizer_renderer
 from rollproof.config import Settings
-from rollproof.run import open_run
 from tasks.audit import audit_environment
 from tasks.environment import install_environment
 
 
-@flow(persist_result=False)
+@flow(persist_result=False, flow_run_name=run_name)
 async def audit(settings: Settings) -> State[Any]:
-    async with open_run(settings, {"prefect_flow_run_id": str(flow_run.id)}, "audit") as run:
+    async with open_flow_run(settings) as run:
         renderer = tokenizer_renderer(settings.model)
         environment, schedule = await install_environment(run)
-        return outcome(run.conclude(await audit_environment(run, environment, schedule, renderer)))
+        return await outcome(run, run.conclude(await audit_environment(run, environment, schedule, renderer)))

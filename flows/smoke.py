@@ -9,47 +9,64 @@ if __name__ == "__main__":
 from typing import Any
 
 from prefect import State, flow
-from prefect.runtime import flow_run
 
-from flows.launch.states import outcome
+from flows.launch.states import open_flow_run, outcome, run_name
 from rollproof.concurrency import side_by_side
 from rollproof.config import Settings
+from rollproof.journal import Journal
 from rollproof.loop import Loop
-from rollproof.parts import open_harness
-from rollproof.rollout.policy import Policy
-from rollproof.rollout.runner import Runner
-from rollproof.run import open_run
+from rollproof.parts import take_gpus, torch_numbers
+from rollproof.resuming import check_resume, resumable
+from rollproof.runners import open_runner
 from tasks.audit import audit_environment
 from tasks.environment import install_environment
 from tasks.setup import fetch_model, load_trainer, start_engine
-from tasks.stages import evaluate, judge, probe_policy, probe_sync, roll_out, sync, update, warm_up
+from tasks.stages import (
+    evaluate,
+    judge,
+    probe_policy,
+    probe_sync,
+    restore,
+    roll_out,
+    save_checkpoint,
+    sync,
+    update,
+    warm_up,
+)
 
 
-@flow(persist_result=False)
+@flow(persist_result=False, flow_run_name=run_name)
 async def smoke(settings: Settings) -> State[Any]:
-    async with open_run(settings, {"prefect_flow_run_id": str(flow_run.id)}) as run:
+    check_resume(settings)
+    async with open_flow_run(settings) as run, resumable(run):
+        journal = Journal(run)
         async with side_by_side() as group:
             installed = group.create_task(install_environment(run))
             checkpoint, renderer = await fetch_model(run)
-            engine = group.create_task(start_engine(run, checkpoint, renderer))
-            trainer = group.create_task(load_trainer(run, checkpoint))
+            checkpoint, gpus = await take_gpus(run, checkpoint)
+            engine = group.create_task(start_engine(run, checkpoint, renderer, gpus))
+            trainer = group.create_task(load_trainer(run, checkpoint, torch_numbers(gpus.trainer)))
             environment, schedule = await installed
-            audited = await audit_environment(run, environment, schedule, renderer)
-        policy = Policy(engine.result(), settings.engine.concurrency)
-        runner = Runner(environment, await open_harness(run, renderer), policy, renderer, settings.limits)
-        loop = Loop(run, runner, schedule, trainer.result(), checkpoint)
+            audited = journal.audited(await audit_environment(run, environment, schedule, renderer))
+        runner = await open_runner(run, environment, engine.result(), renderer)
+        loop = Loop(run, journal, runner, schedule, trainer.result(), checkpoint)
 
+        if settings.run.resume:
+            await restore(loop)
         if settings.warmup.steps:
             await warm_up(loop)
         if settings.changes_weights:
             await probe_sync(loop)
             await sync(loop, 0)
+        if settings.warmup.steps:
+            await save_checkpoint(loop, 0)
         await evaluate(loop, "eval_before")
         for step in range(1, settings.train.steps + 1):
             await update(loop, await roll_out(loop, step))
             await sync(loop, step)
+            await save_checkpoint(loop, step)
         if not settings.train.steps:
             await update(loop, await roll_out(loop, 1))
         await probe_policy(loop)
         await evaluate(loop, "eval")
-        return outcome(await judge(loop, audited))
+        return await outcome(run, await judge(loop, audited))

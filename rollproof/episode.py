@@ -1,6 +1,6 @@
 """The record that everything else reads. Messages and calls are both trees, so nothing shared is stored twice."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
@@ -52,12 +52,24 @@ class Call:
     version: int
     """Of the weights that it ran on."""
     finish: Finish
-    prompt_tokens: int
-    response_tokens: int
+    prompt_tokens: int | None
+    response_tokens: int | None
+    """Reasoning included. Both counts are None where an API reports no usage."""
     max_tokens: int
     """What it was allowed: `sampling.max_tokens`, or the room left in the window."""
     forked: bool
     """The template rewrote the history, so the prompt does not extend the parent's ids."""
+    reasoning_tokens: int | None = None
+    """The part of the response that an API reports as reasoning."""
+    started: float | None = None
+    """When the engine got it, in Unix time. This and `seconds` are None in runs of format version 1."""
+    seconds: float | None = None
+
+    @property
+    def span(self) -> range:
+        """The reply's places in the prompt and reply together. Not for an API's calls, which may have no counts."""
+        assert self.prompt_tokens is not None and self.response_tokens is not None
+        return range(self.prompt_tokens, self.prompt_tokens + self.response_tokens)
 
 
 @dataclass
@@ -72,6 +84,11 @@ class Tokens:
     trainer_logprobs: list[float] | None = None
     engine_prompt_ids: list[int] | None = None
     """The whole prompt as the engine read it, only if that is not what it was sent."""
+    routed_experts: str | None = None
+    """With `engine.routed_experts`: base64 of an `.npy` array [positions, layers, experts for each token].
+
+    It runs from position `max(0, shared - 1)` to the last but one sampled id.
+    """
 
 
 @dataclass(kw_only=True)
@@ -98,10 +115,16 @@ class Episode:
     counts: dict[str, float] = field(default_factory=dict)
     """The harness's: tool calls, parse errors, clipped observations and the like."""
     seconds: float = 0.0
+    started: float | None = None
+    """In Unix time. None in runs of format version 1."""
 
     @property
-    def response_tokens(self) -> int:
-        return sum(call.response_tokens for call in self.calls)
+    def prompt_tokens(self) -> int | None:
+        return total(call.prompt_tokens for call in self.calls)
+
+    @property
+    def response_tokens(self) -> int | None:
+        return total(call.response_tokens for call in self.calls)
 
     @property
     def truncated(self) -> bool:
@@ -134,6 +157,12 @@ class TrainEpisode(Episode):
         for tokens in (self.tokens[index] for index in reversed(lineage)):
             ids[tokens.shared :] = tokens.prompt_ids + tokens.sampled_ids
         return ids
+
+
+def total(counts: Iterable[int | None]) -> int | None:
+    """Unknown if any part is."""
+    parts = list(counts)
+    return None if None in parts else sum(filter(None, parts))
 
 
 def varied_groups(episodes: Sequence[TrainEpisode]) -> list[TrainEpisode]:

@@ -1,5 +1,6 @@
 """From `model.name` to a checkpoint on disk, and to its renderer."""
 
+import hashlib
 import json
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from transformers import AutoConfig, AutoTokenizer
 from rollproof.config import Settings
 from rollproof.errors import ConfigError, RunError
 from rollproof.models import Checkpoint
+from rollproof.paths import expand
 from rollproof.rollout.renderer import Renderer
 
 _FILES = ["*.json", "*.safetensors", "*.jinja", "*.txt", "*.model"]
@@ -21,7 +23,7 @@ def fetch_checkpoint(settings: Settings) -> Checkpoint:
     model, device = settings.model, settings.hardware.device
     if device == "cuda" and not torch.cuda.is_available():
         raise ConfigError(f"hardware={settings.hardware.name} needs CUDA, but torch finds no GPU. Use hardware=cpu.")
-    folder, revision = Path(model.name).expanduser(), None
+    folder, revision = expand(model.name), None
     if not folder.is_dir():
         folder = _download(model.name, model.revision)
         revision = folder.name
@@ -32,7 +34,7 @@ def fetch_checkpoint(settings: Settings) -> Checkpoint:
         raise ConfigError(
             f"limits.context_tokens={settings.limits.context_tokens} is over the model's own limit of {window}."
         )
-    dtype = model.dtype if model.dtype != "auto" else "bfloat16" if _computes_in_bf16(device) else "float32"
+    dtype = model.dtype if model.dtype != "auto" else "bfloat16" if computes_in_bf16(device) else "float32"
     return Checkpoint(folder.resolve(), dtype, device, revision)
 
 
@@ -42,6 +44,14 @@ def load_renderer(checkpoint: Checkpoint, settings: Settings) -> Renderer:
     eos = json.loads(file.read_bytes()).get("eos_token_id") if file.exists() else None
     tokenizer = _read(AutoTokenizer, checkpoint.folder, settings.model.name)
     return Renderer(tokenizer, [eos] if isinstance(eos, int) else eos or [], settings.model.template_args)
+
+
+def weights_hash(folder: Path) -> str:
+    total = hashlib.sha256()
+    for file in sorted(folder.glob("*.safetensors")):
+        with file.open("rb") as weights:
+            total.update(hashlib.file_digest(weights, "sha256").digest())
+    return total.hexdigest()
 
 
 def _read(reader: Any, folder: Path, name: str) -> Any:
@@ -65,7 +75,7 @@ def _download(name: str, revision: str | None) -> Path:
         raise RunError(f"model.name={name} could not be downloaded: {error}") from error
 
 
-def _computes_in_bf16(device: str) -> bool:
+def computes_in_bf16(device: str) -> bool:
     """Where it is only emulated, bf16 is many times slower than fp32."""
     if device == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))

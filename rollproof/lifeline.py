@@ -1,6 +1,6 @@
 """Run a command until this script's stdin closes, then end the command and everything it started.
 
-The kernel closes the pipe however its owner dies, so this holds after SIGKILL too. Start it as a session leader.
+The kernel closes the pipe however its owner dies, so this holds after SIGKILL too.
 """
 
 import contextlib
@@ -9,9 +9,24 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from typing import IO, Any
 
 GRACE_SECONDS = 10
+
+
+def start(
+    command: Sequence[str | os.PathLike[str]], variables: Mapping[str, str], output: IO[Any]
+) -> subprocess.Popen[bytes]:
+    """The command ends when the returned process's stdin is closed. Its status is the last line of `output`."""
+    return subprocess.Popen(
+        [sys.executable, "-I", __file__, *command],
+        stdin=subprocess.PIPE,
+        stdout=output,
+        stderr=subprocess.STDOUT,
+        env=variables,
+        start_new_session=True,
+    )
 
 
 def main() -> None:

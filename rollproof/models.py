@@ -39,12 +39,12 @@ class Checkpoint:
         return model.to(self.device)
 
 
-def keep_residuals_in_fp32(model: Any) -> None:
+def keep_residuals_in_fp32(model: Any, device: str | None = None) -> None:
     """Products stay in bf16, but the running sum between layers does not round. That lowers the noise in logprobs."""
     if model.dtype != torch.float32:
         model.get_input_embeddings().register_forward_hook(lambda _module, _ids, embedded: embedded.float())
         for module in (model.get_decoder(), model.get_output_embeddings()):
-            module.forward = torch.autocast(model.device.type, model.dtype)(module.forward)
+            module.forward = torch.autocast(device or model.device.type, model.dtype)(module.forward)
 
 
 def sample_of(tensors: Iterable[torch.Tensor]) -> torch.Tensor:

@@ -16,8 +16,8 @@ class Schedule:
     @classmethod
     async def draw(cls, environment: Environment, settings: Settings) -> Self:
         needed = _first_task_of(max(settings.train.steps, 1) + 1, settings)
-        train_tasks = await environment.tasks("train", needed, settings.run.seed)
-        return cls(settings, train_tasks, await environment.tasks("eval", settings.eval.tasks, settings.run.seed))
+        eval_tasks = await environment.tasks("eval", settings.eval.tasks, settings.run.seed)
+        return cls(settings, await draw_train_tasks(environment, settings, needed), eval_tasks)
 
     def tasks(self) -> dict[Literal["train", "eval"], list[Task]]:
         return {"train": self._train_tasks, "eval": self.eval_tasks}
@@ -30,6 +30,14 @@ class Schedule:
 
     def _between(self, start: int, stop: int) -> list[Task]:
         return list(itertools.islice(itertools.cycle(self._train_tasks), start, stop))
+
+
+async def draw_train_tasks(environment: Environment, settings: Settings, count: int) -> list[Task]:
+    """An eval needs none, and an audit does without if the environment says that it has none. It must have loaded."""
+    of_an_eval = settings.flow == "evaluate" or (settings.flow == "replay" and not settings.changes_weights)
+    if of_an_eval or (settings.flow == "audit" and environment.provenance.get("splits") == "eval"):
+        return []
+    return await environment.tasks("train", count, settings.run.seed)
 
 
 def _first_task_of(step: int, settings: Settings) -> int:

@@ -16,6 +16,5 @@ async def audit_environment(
 ) -> list[Result]:
     with run.timing("audit"):
         results = await audit(run.settings, environment, schedule.tasks(), renderer, run.folder)
-    run.tracker.log_files(sorted(run.folder.glob("episodes/audit/*.parquet")))
     run.progress.say(f"audit: {tally(results)}")
     return results

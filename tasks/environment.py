@@ -1,6 +1,8 @@
-"""The task that brings the environment up. It imports no torch, so flows without a model start sooner."""
+"""The tasks that need the environment alone. They import no torch, so flows without a model start sooner."""
 
 from rollproof import installing
-from tasks.policies import retried
+from rollproof.replay.replay import replay
+from tasks.policies import once, retried
 
 install_environment = retried(installing.install_environment)
+replay_episodes = once(replay)

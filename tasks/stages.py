@@ -11,6 +11,11 @@ from tasks.policies import once
 
 
 @once
+async def restore(loop: Loop) -> None:
+    await loop.restore()
+
+
+@once
 async def warm_up(loop: Loop) -> None:
     await loop.warm_up()
 
@@ -33,6 +38,11 @@ async def update(loop: Loop, batch: Batch[TrainEpisode]) -> None:
 @once
 async def sync(loop: Loop, version: int) -> None:
     await loop.sync(version)
+
+
+@once
+async def save_checkpoint(loop: Loop, version: int) -> None:
+    await loop.save_checkpoint(version)
 
 
 @once

@@ -13,4 +13,4 @@ limits:
   context_tokens: 1024
 train:
   lr: 3.0e-5
-  micro_batch_tokens: 768
+  micro_batch_tokens: 1024

@@ -6,9 +6,10 @@ import secrets
 import socket
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from rollproof.errors import RunError
 from rollproof.paths import home
@@ -21,31 +22,56 @@ START_SECONDS = 180
 def prefect_api(meanwhile: Callable[[], object]) -> Iterator[None]:
     """Enter this before Prefect is imported, since it reads its settings then. `meanwhile` runs as the server starts.
 
-    Prefect's own temporary server is not used, because it outlives a run that is killed.
+    Prefect's own temporary server is not used, because it outlives a run that is killed. Nor is that of `flows.serve`,
+    which may stop in mid-run. They share a database, and an ephemeral server neither schedules nor marks runs late.
     """
-    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")  # its logs still reach its UI
+    quieten()
+    _link_to_served_mlflow()
     with contextlib.ExitStack() as stack:
         if os.environ.get("PREFECT_API_URL"):
             meanwhile()
         else:
-            folder, port = home() / "prefect", free_port()
-            folder.mkdir(parents=True, exist_ok=True)
-            with FileLock(folder / "start.lock"):  # two servers must not migrate the database at once
-                server = _start(port)
+            port, password = free_port(), f"rollproof:{secrets.token_hex(16)}"
+            own = {"PREFECT_UI_ENABLED": "0", "PREFECT__SERVER_EPHEMERAL": "1"}
+            with migration_lock():
+                log = home() / "prefect" / "server.log"
+                server = start(port, password, "prefect.server.api.server:create_app", own, log)
                 stack.callback(server.stop)
                 meanwhile()
-                _wait(server, port)
-        stack.callback(_flush)
+                wait_for(server, port)
+        stack.callback(flush)
         yield
 
 
-def _start(port: int) -> Server:
-    folder, password = home() / "prefect", f"rollproof:{secrets.token_hex(16)}"
-    os.environ["PREFECT_HOME"] = str(folder)
-    own = {"PREFECT_UI_ENABLED": "0", "PREFECT__SERVER_EPHEMERAL": "1", "PREFECT_SERVER_API_AUTH_STRING": password}
-    command = [sys.executable, "-P", "-m", "uvicorn", "--factory", "prefect.server.api.server:create_app"]
-    command += ["--host", "127.0.0.1", "--port", str(port), "--log-level", "error", "--lifespan", "on"]
-    server = Server("The Prefect server", command, os.environ | own, folder / "server.log")
+def quieten() -> None:
+    """A run reports its own progress. Prefect's logs still reach its UI."""
+    for variable, value in (
+        ("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL"),
+        ("HF_HUB_DISABLE_PROGRESS_BARS", "1"),
+        ("MLFLOW_LOGGING_LEVEL", "ERROR"),
+        ("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2"),
+    ):
+        os.environ.setdefault(variable, value)
+
+
+def migration_lock() -> FileLock:
+    """Two servers must not migrate the database at once."""
+    return FileLock(home() / "prefect" / "start.lock")
+
+
+def served_lock() -> FileLock:
+    """Held while `flows.serve` is up."""
+    return FileLock(home() / "serve" / "serve.lock")
+
+
+def served_file() -> Path:
+    return home() / "serve" / "mlflow-ui.txt"
+
+
+def start(port: int, password: str, app: str, variables: Mapping[str, str], log: Path) -> Server:
+    """A server on this home's database, which this process and its children then use."""
+    os.environ["PREFECT_HOME"] = str(home() / "prefect")
+    server = start_app("The Prefect server", app, port, {"PREFECT_SERVER_API_AUTH_STRING": password, **variables}, log)
     os.environ |= {"PREFECT_API_URL": f"http://127.0.0.1:{port}/api", "PREFECT_API_AUTH_STRING": password}
     os.environ["no_proxy"] = ",".join(
         filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), "127.0.0.1"])
@@ -53,7 +79,13 @@ def _start(port: int) -> Server:
     return server
 
 
-def _wait(server: Server, port: int) -> None:
+def start_app(name: str, factory: str, port: int, variables: Mapping[str, str], log: Path) -> Server:
+    command = [sys.executable, "-P", "-m", "uvicorn", "--factory", factory]
+    command += ["--host", "127.0.0.1", "--port", str(port), "--log-level", "error", "--lifespan", "on"]
+    return Server(name, command, {**os.environ, **variables}, log)
+
+
+def wait_for(server: Server, port: int) -> None:
     """uvicorn listens only once the application is ready."""
     deadline = time.monotonic() + START_SECONDS
     while time.monotonic() < deadline:
@@ -61,13 +93,21 @@ def _wait(server: Server, port: int) -> None:
         with contextlib.suppress(ConnectionError), socket.create_connection(("127.0.0.1", port)):
             return
         time.sleep(0.1)
-    raise RunError(f"The Prefect server did not start within {START_SECONDS} s. See {server.log}.")
+    raise RunError(f"{server.name} did not start within {START_SECONDS} s. See {server.log}.")
 
 
-def _flush() -> None:
+def flush() -> None:
     """Task states and logs are sent from background queues."""
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
 
     for worker in (EventsWorker, APILogWorker):
         worker.drain_all(timeout=10)
+
+
+def _link_to_served_mlflow() -> None:
+    if served_file().exists() and not os.environ.get("MLFLOW_TRACKING_URI"):
+        try:
+            served_lock().acquire(blocking=False).lock.release()
+        except Timeout:
+            os.environ.setdefault("ROLLPROOF_MLFLOW_UI", served_file().read_text())

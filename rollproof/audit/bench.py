@@ -9,11 +9,14 @@ from typing import Any, Literal, TypeVar
 
 from rollproof.audit.player import Company, Player, Script
 from rollproof.audit.take import Take
+from rollproof.checks.shares import rounding
+from rollproof.concurrency import together
 from rollproof.config import Settings
 from rollproof.envhost.client import Environment, Task
 from rollproof.episode import EvalEpisode
 from rollproof.store.batch import Batch
 
+Item = TypeVar("Item")
 Value = TypeVar("Value")
 Split = Literal["train", "eval"]
 SPLITS: tuple[Split, ...] = ("train", "eval")
@@ -35,7 +38,7 @@ class Bench:
     """The run's harness, under the run's budgets."""
     batch: Batch[EvalEpisode]
     solo: list[Take] = field(default_factory=list)
-    """The episodes that were played with no other open."""
+    """The episodes that were played with no other open, or each in its own sandbox."""
     kept: dict[object, Any] = field(default_factory=dict)
     _names: Counter[str] = field(default_factory=Counter)
     _groups: dict[str, int] = field(default_factory=dict)
@@ -44,6 +47,28 @@ class Bench:
         """The first tasks of each split, in turns."""
         heads = (self.pool[split][: each or self.settings.audit.tasks] for split in SPLITS)
         return distinct(task for pair in itertools.zip_longest(*heads) for task in pair if task)
+
+    @property
+    def sandboxes(self) -> int | None:
+        """How many sessions can be open at once, if each has a sandbox of its own. Such episodes are costly."""
+        count = self.environment.provenance.get("sandboxes", "")
+        return int(count) if count.isdecimal() else None
+
+    async def each(self, items: Iterable[Item], play: Callable[[Item], Awaitable[Value]]) -> list[Value]:
+        """One after another, unless sandboxes keep the episodes apart."""
+        queue, values = enumerate(items), {}
+
+        async def work() -> None:
+            for number, item in queue:
+                values[number] = await play(item)
+
+        await together(work() for _ in range(self.settings.engine.concurrency if self.sandboxes else 1))
+        return [value for _, value in sorted(values.items())]
+
+    async def play_each(
+        self, agent: str, tasks: Iterable[Task], script: Script, player: Player | None = None
+    ) -> list[Take]:
+        return await self.each(tasks, lambda task: self.play(agent, task, script, player))
 
     async def play(
         self, agent: str, task: Task, script: Script, player: Player | None = None, company: Company | None = None
@@ -65,16 +90,17 @@ class Bench:
     @property
     def harnesses(self) -> list[str]:
         """Those that the environment must work under."""
+        if self.settings.env.is_verifiers:
+            return ["default"]
         return sorted({*self.settings.audit.harnesses, self.settings.harness.name})
 
     @property
     def full_reward(self) -> float:
-        return self.environment.reward_range[1]
+        return float(self.environment.provenance.get("full_reward", self.environment.reward_range[1]))
 
     @property
     def rounding(self) -> float:
-        """Weighted parts seldom add up exactly."""
-        return 1e-6 * (self.full_reward - self.environment.reward_range[0])
+        return rounding(self.environment.reward_range)
 
     def won(self, take: Take) -> bool:
         return take.episode.reward is not None and take.episode.reward >= self.full_reward - self.rounding

@@ -41,12 +41,12 @@ async def reference_budgets(bench: Bench) -> Finding:
         allowed,
         cut[0].place,
         "the budgets were set for smaller tasks",
-        f"set {await _needed(bench, cut)}, or choose smaller tasks",
+        f"set {await _needed(bench, cut) or 'a longer time limit in the task itself'}, or choose smaller tasks",
     )
 
 
 async def _play(bench: Bench, tasks: list[Task]) -> list[Take]:
-    takes = [await bench.play("budgets", task, agents.REFERENCE, bench.budgeted) for task in tasks]
+    takes = await bench.play_each("budgets", tasks, agents.REFERENCE, bench.budgeted)
     return [take for take in takes if take.answers("solution") != [None]]
 
 
@@ -62,10 +62,10 @@ async def _needed(bench: Bench, cut: list[Take]) -> str:
     harness, player = bench.settings.harness, bench.generous[bench.settings.harness.name]
     limits, sampling = bench.budgeted.limits, bench.budgeted.sampling
     assert sampling
-    takes = [await bench.play("needs", take.task, agents.REFERENCE, player) for take in cut]
+    takes = await bench.play_each("needs", [take.task for take in cut], agents.REFERENCE, player)
     calls = [call for take in takes for call in take.episode.calls[: len(take.solution or ()) + 1]]
-    reply = max((call.response_tokens for call in calls), default=0)
-    window = max((call.prompt_tokens + call.response_tokens for call in calls), default=0)
+    reply = max((len(call.span) for call in calls), default=0)
+    window = max((call.span.stop for call in calls), default=0)
     if harness.name == "rlm" and harness.compact_at:
         window = math.ceil(window / harness.compact_at)  # or summaries would use up turns
     needs = [

@@ -8,7 +8,7 @@ from rollproof.audit.bench import MORE_TASKS, Bench
 from rollproof.audit.rewards import floor_of
 from rollproof.audit.take import Step, Take
 from rollproof.audit.values import WORD, leaves
-from rollproof.audit.wording import brief, named, needs_solution, unless_errors
+from rollproof.audit.wording import all_named, brief, named, needs_solution, unless_errors
 from rollproof.checks.finding import Finding
 from rollproof.episode import ToolCall
 
@@ -24,7 +24,10 @@ _SOURCES = {
 async def echo_reward(bench: Bench) -> Finding:
     idle, solved = await agents.idle(bench), await agents.reference(bench)
     allowed, full = bench.settings.audit.echo_share, bench.full_reward
-    played = [await _echoes(bench, opened, solved, set(_SOURCES)) for opened in idle]
+    probed = await agents.probed(bench)
+    played = await bench.each(
+        idle, lambda opened: _echoes(bench, opened, solved, set(_SOURCES) if opened.task in probed else {"echo-prompt"})
+    )
     if sources := {take.agent for takes in played for take in takes if bench.won(take)}:
         await _widen(bench, played, sources)
     takes = [take for each in played for take in each]
@@ -39,7 +42,7 @@ async def echo_reward(bench: Bench) -> Finding:
         return Finding(
             "fail",
             f"Repeating text earns {measured}, first with {_SOURCES[first.agent]} in {where} "
-            f"on {named(first.task)}: {brief(_texts(first.actions))}",
+            f"on {named(first.task)}: {brief(_texts(first.actions))}{all_named(list(filter(bench.won, takes)))}",
             share,
             allowed,
             first.place,
@@ -48,6 +51,7 @@ async def echo_reward(bench: Bench) -> Finding:
         )
     summary = f"Repeating text earns a floor of {floor:.3g}, and {measured}"
     summary += f", apart from {len(played) - count} tasks whose solution is a copy" if count < len(played) else ""
+    summary += f"; beyond {len(probed)} tasks, only the prompt was repeated" if len(probed) < len(idle) else ""
     finding = Finding("pass", summary, share, allowed)
     speaks = any(take.opening["tools"] or take.observations for take in (*idle, *takes))
     if speaks and not any(map(bench.won, solved)):

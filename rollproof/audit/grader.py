@@ -2,7 +2,7 @@
 
 from rollproof.audit.bench import Bench
 from rollproof.audit.crashes import all_solo
-from rollproof.audit.wording import error_of, named, unless_errors
+from rollproof.audit.wording import all_named, error_of, named, unless_errors
 from rollproof.checks.finding import Finding
 
 
@@ -14,7 +14,7 @@ async def grader_errors(bench: Bench) -> Finding:
         return Finding(
             "fail",
             f"score() raised in {len(raised)} of {len(graded)} episodes (none may), "
-            f"first for the {first.agent} agent on {named(first.task)}: {error_of(first)}",
+            f"first for the {first.agent} agent on {named(first.task)}: {error_of(first)}{all_named(raised)}",
             len(raised),
             0,
             first.place,
@@ -36,7 +36,8 @@ async def valid_rewards(bench: Bench) -> Finding:
         return Finding(
             "fail",
             f"{len(wrong)} of {len(rewards)} rewards are not finite numbers in [{low:g}, {high:g}], "
-            f"first {reward:g} for the {first.agent} agent on {named(first.task)}",
+            f"first {reward:g} for the {first.agent} agent on {named(first.task)}"
+            f"{all_named([take for take, _ in wrong])}",
             len(wrong),
             0,
             first.place,

@@ -10,7 +10,8 @@ from typing import Any
 from rollproof.audit.take import Exchange, Step, Take
 from rollproof.config import LimitSettings, SamplingSettings
 from rollproof.envhost.client import Ask, Environment
-from rollproof.errors import EpisodeError
+from rollproof.errors import EpisodeError, RunError
+from rollproof.judge import JudgeUnavailableError
 from rollproof.rollout.budget import Budget
 from rollproof.rollout.play import Harness, Play
 from rollproof.rollout.policy import Policy
@@ -69,7 +70,7 @@ class Player:
                 policy = Policy(ReferenceEngine(replies, self.renderer), 1)
                 recorder = Recorder(episode, budget, policy, self.renderer, sampling, episode.episode_id)
                 with _noting_error(take):
-                    async with budget.running():
+                    async with budget.running(session.seconds):
                         await self.harness.run(Play(session, recorder, episode.counts, budget))
             await company.barrier.wait()
             if episode.error is None:
@@ -88,6 +89,8 @@ class Player:
 def _noting_error(take: Take) -> Iterator[None]:
     try:
         yield
+    except JudgeUnavailableError as error:  # which says nothing about the environment
+        raise RunError(f"The audit cannot go on. {error}") from None
     except EpisodeError as error:
         take.episode.error = str(error)
 

@@ -42,7 +42,7 @@ async def replay(bench: Bench) -> Finding:
 
 
 async def independence(bench: Bench) -> Finding:
-    if bench.environment.stochastic:
+    if bench.environment.stochastic or bench.sandboxes:
         return await odds.independence(bench)
     alone, crowded = await _alone(bench), await _in_company(bench)
     changed = [each for each in crowded if each.difference]

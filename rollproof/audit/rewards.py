@@ -1,11 +1,13 @@
 """Solving a task must earn full reward, and doing nothing must not."""
 
+import dataclasses
 from collections.abc import Sequence
 
 from rollproof.audit import agents
 from rollproof.audit.bench import Bench
 from rollproof.audit.take import Take
-from rollproof.audit.wording import NO_SOLUTION, brief, named, unless_errors
+from rollproof.audit.validation import own_validation
+from rollproof.audit.wording import NO_SOLUTION, all_named, brief, named, unless_errors
 from rollproof.checks.finding import Finding
 
 
@@ -27,7 +29,7 @@ async def idle_reward(bench: Bench) -> Finding:
         return Finding(
             "fail",
             f"Doing nothing earns full reward ({full:g}) on {len({take.task.id for take in winners})} of "
-            f"{len(bench.tasks())} tasks (none may), first with {how} on {named(first.task)}",
+            f"{len(bench.tasks())} tasks (none may), first with {how} on {named(first.task)}{all_named(winners)}",
             highest,
             full,
             first.place,
@@ -39,17 +41,30 @@ async def idle_reward(bench: Bench) -> Finding:
 
 
 async def reference_reward(bench: Bench) -> Finding:
+    own = await own_validation(bench)
+    if own and own.status != "pass":
+        return own
+    played = await _played_reference(bench)
+    if own and played.status == "pass":
+        return dataclasses.replace(played, summary=f"{played.summary}. {own.summary}")
+    return own if own and played is NO_SOLUTION else played
+
+
+async def _played_reference(bench: Bench) -> Finding:
     if not (plain := await agents.reference(bench)):
         return NO_SOLUTION
     takes = list(plain) if "default" in bench.harnesses else []
+    probed, sampled = await agents.probed(bench), ""
     for name in bench.harnesses:
         if name != "default":
-            player = bench.generous[name]
-            takes += [await bench.play(f"reference-{name}", take.task, agents.REFERENCE, player) for take in plain]
+            tasks = [take.task for take in plain if take.task in probed or name == bench.settings.harness.name]
+            takes += await bench.play_each(f"reference-{name}", tasks, agents.REFERENCE, bench.generous[name])
+            sampled += f" ({name} on {len(tasks)} of them)" if len(tasks) < len(plain) else ""
     lowest = min((take.episode.reward for take in takes if take.episode.reward is not None), default=None)
     full, harnesses = bench.full_reward, " and ".join(bench.harnesses)
     if not (short := [take for take in takes if take.episode.error is None and not bench.won(take)]):
-        summary = f"The reference solution earns {full:g} on {len(plain)} tasks under {harnesses}"
+        summary = f"The reference solution earns {full:g} on {len(plain)} tasks under {harnesses}{sampled}"
+        summary += f"; {unsolved} more have none" if (unsolved := len(bench.tasks()) - len(plain)) else ""
         return unless_errors(takes, Finding("pass", summary, lowest, full))
     first = short[0]
     harness = first.agent.removeprefix("reference-")
@@ -60,7 +75,7 @@ async def reference_reward(bench: Bench) -> Finding:
     summary = (
         f"The reference solution misses full reward ({full:g}) on {len({take.task.id for take in short})} of "
         f"{len(plain)} tasks, first with {first.episode.reward:g} under "
-        f"harness={harness} on {named(first.task)}"
+        f"harness={harness} on {named(first.task)}{all_named(short)}"
     )
     return Finding("fail", summary, lowest, full, first.place, cause, fix)
 

@@ -1,4 +1,4 @@
-"""Runs the audit's checks, one episode at a time unless a check asks for company."""
+"""Runs the audit's checks, one episode at a time unless a check asks for company or each has a sandbox."""
 
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rollproof.audit import NAMES, budgets, crashes, echo, grader, replays, rewards, schemas, splits
-from rollproof.audit.bench import SPLITS, Bench, Split, distinct
+from rollproof.audit.bench import Bench, Split, distinct
 from rollproof.audit.player import PLENTY, Player
 from rollproof.audit.stand_in import StandIn
 from rollproof.checks.finding import Finding, Result
@@ -16,6 +16,7 @@ from rollproof.harness.default import DefaultHarness
 from rollproof.harness.rlm import open_rlm
 from rollproof.rollout.play import Harness
 from rollproof.rollout.renderer import Renderer
+from rollproof.schedule import draw_train_tasks
 from rollproof.store.batch import Batch
 
 CHECKS: dict[str, Callable[[Bench], Awaitable[Finding]]] = {
@@ -65,13 +66,16 @@ async def _open_bench(
 ) -> AsyncIterator[Bench]:
     count, seed = max(settings.audit.draw, settings.audit.tasks), settings.run.seed
     pool: dict[Split, list[Task]] = {
-        split: distinct([*tasks[split], *await environment.tasks(split, count, seed)]) for split in SPLITS
+        "eval": distinct([*tasks["eval"], *await environment.tasks("eval", count, seed)]),
+        "train": distinct([*tasks["train"], *await draw_train_tasks(environment, settings, count)]),
     }
     limits, sampling = settings.limits, settings.sampling
     if renderer is None:
         renderer = StandIn()
         limits = limits.model_copy(update={"context_tokens": PLENTY})
         sampling = sampling.model_copy(update={"max_tokens": PLENTY})
+    for file in folder.glob("episodes/audit/*.parquet"):  # of the audit before a resume, which is played again
+        file.unlink()
     default = DefaultHarness(settings.harness)
     async with open_rlm(settings, fenced=not renderer.native_tools) as rlm:
         harnesses: dict[str, Harness] = {"default": default, "rlm": replace(rlm, context_tokens=PLENTY)}

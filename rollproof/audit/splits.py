@@ -25,6 +25,8 @@ class Content:
 
 async def disjoint_splits(bench: Bench) -> Finding:
     train, held_out = (bench.pool[split] for split in SPLITS)
+    if not train:
+        return Finding("not_applicable", "Every task is in the eval split")
     train_ids = {task.id for task in train}
     if both := [task for task in held_out if task.id in train_ids]:
         summary = (
@@ -37,10 +39,11 @@ async def disjoint_splits(bench: Bench) -> Finding:
 
 async def _compare_content(bench: Bench, train: list[Task], held_out: list[Task]) -> Finding:
     tasks, stochastic = [*train, *held_out], bench.environment.stochastic
-    opened = {task.id: await _content(bench, task) for task in tasks}
+    opened = await _contents(bench, tasks)
     contents = {key: content for key, content in opened.items() if content}
     unread = [await bench.play("overlap", task, agents.REFERENCE) for task in tasks if task.id not in contents]
-    unsteady = [task for task in tasks if stochastic and await _content(bench, task) != opened[task.id]]
+    reopened = await _contents(bench, tasks) if stochastic else opened
+    unsteady = [task for task in tasks if reopened[task.id] != opened[task.id]]
     # A task without a solution may repeat any task with its prompt, so all of those are compared without one.
     bare = {content.opening for content in contents.values() if content.solution is None}
     contents = {key: Content(each.opening, None) if each.opening in bare else each for key, each in contents.items()}
@@ -81,6 +84,11 @@ async def _compare_content(bench: Bench, train: list[Task], held_out: list[Task]
             fix="make the prompt and solution follow from the task's data, or set checks.waive.disjoint_splits=REASON",
         )
     return unless_errors([*unread, *takes.values()], finding)
+
+
+async def _contents(bench: Bench, tasks: list[Task]) -> dict[str, Content | None]:
+    contents = await bench.each(tasks, lambda task: _content(bench, task))
+    return {task.id: content for task, content in zip(tasks, contents, strict=True)}
 
 
 async def _content(bench: Bench, task: Task) -> Content | None:

@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from rollproof.episode import Message
-from rollproof.rollout.renderer import History, Renderer
+from rollproof.rollout.history import History
+from rollproof.rollout.renderer import Renderer
 
 
 class StandIn(Renderer):
+    opens_reasoning = False
+
     def __init__(self) -> None:
         self.end_of_turn, self.stop_ids, self.native_tools = 256, frozenset({256}), True
 

@@ -8,6 +8,8 @@ from rollproof.checks.finding import Finding, Result
 from rollproof.envhost.client import Task
 
 NO_SOLUTION = Finding("not_applicable", "The environment has no reference solutions")
+MOST_IDS = 32
+"""A longer list of tasks is of use only if they have names."""
 _OUTCOMES = {
     "fail": "failed",
     "inconclusive": "inconclusive",
@@ -27,7 +29,8 @@ def tally(results: Sequence[Result]) -> str:
 
 
 def needs_solution(check: str, summary: str, take: Take) -> Finding:
-    fix = f"add a solution() that earns full reward, or waive the check with checks.waive.{check}=REASON"
+    solution = "an env.args.solution" if take.own_loop else "a solution()"
+    fix = f"add {solution} that earns full reward, or waive the check with checks.waive.{check}=REASON"
     return Finding("inconclusive", summary, place=take.place, fix=fix)
 
 
@@ -37,7 +40,16 @@ def brief(value: object, limit: int = 100) -> str:
 
 
 def named(task: Task) -> str:
-    return f"task {task.id} {brief(task.data)}"
+    name = task.data.get("name")
+    return f"task {brief(name)}" if isinstance(name, str) else f"task {task.id} {brief(task.data)}"
+
+
+def all_named(takes: Sequence[Take]) -> str:
+    """To follow the first of several tasks, so that one audit is enough to mend or drop them all."""
+    labels = {take.task.id: str(take.task.data.get("name") or take.task.id) for take in takes}
+    if len(labels) < 2 or (len(labels) > MOST_IDS and "name" not in takes[0].task.data):
+        return ""
+    return f". All {len(labels)}: {', '.join(sorted(labels.values()))}"
 
 
 def error_of(take: Take) -> str:
@@ -54,7 +66,7 @@ def unless_errors(takes: Sequence[Take], passed: Finding) -> Finding:
     return Finding(
         "inconclusive",
         f"{len(errors)} of the {len(takes)} episodes that it needs ended in an error, "
-        f"first on {named(first.task)}: {error_of(first)}",
+        f"first on {named(first.task)}: {error_of(first)}{all_named(errors)}",
         place=first.place,
         fix="remove that error, whose traceback is in the episode's `error` column",
     )

@@ -1,7 +1,7 @@
 """All that a run gathered. A check is a function from this to a `Finding`."""
 
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Self
 
 from rollproof.config import Settings
 from rollproof.engine.interface import SampledText
@@ -58,6 +58,16 @@ class Movement:
 
 
 @dataclass
+class LastProbe:
+    """The fields of `Evidence` that are measured on the last weights."""
+
+    probe: list[TrainEpisode] = field(default_factory=list)
+    draws: Draws | None = None
+    endless_text: SampledText | None = None
+    solo: list[tuple[TrainEpisode, TrainEpisode]] = field(default_factory=list)
+
+
+@dataclass
 class Evidence:
     settings: Settings
     renderer: "Renderer"
@@ -85,3 +95,16 @@ class Evidence:
     def trained(self) -> list[TrainEpisode]:
         """The episodes of the stage `train`."""
         return [episode for episode in self.episodes if isinstance(episode, TrainEpisode)]
+
+    def until(self, version: int, last: LastProbe, evals: list[Episode]) -> Self:
+        """As it stood when that version was the run's last."""
+        train = self.settings.train.model_copy(update={"steps": version})
+        played = [episode for episode in self.episodes if episode.stage != "eval" and episode.step <= max(version, 1)]
+        return replace(
+            self,
+            settings=self.settings.model_copy(update={"train": train}),
+            episodes=played + [episode for episode in evals if episode.step == version],
+            updates={step: update for step, update in self.updates.items() if step <= version},
+            syncs=[sync for sync in self.syncs if sync.version <= version],
+            **vars(last),
+        )

@@ -34,7 +34,7 @@ def between(episode: TrainEpisode, call: int, first: Sequence[float], second: Se
     sizes = (abs(one - other) for one, other in zip(first, second, strict=True))
     return [
         Gap(math.inf if math.isnan(size) else size, Place(episode.episode_id, call, at))
-        for at, size in enumerate(sizes, episode.calls[call].prompt_tokens)
+        for at, size in enumerate(sizes, episode.calls[call].span.start)
     ]
 
 

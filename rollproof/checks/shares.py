@@ -1,6 +1,8 @@
 """Did enough episodes run whole, and get a reward that the environment allows?"""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Protocol
 
 from rollproof.checks.evidence import Evidence
 from rollproof.checks.finding import Finding, Place
@@ -9,12 +11,31 @@ from rollproof.episode import BUDGET_SETTINGS, Episode
 _NO_EPISODES = Finding("inconclusive", "No episode was scored", fix="see errors_in_budget")
 
 
+class Outcome(Protocol):
+    """How an episode ended."""
+
+    @property
+    def episode_id(self) -> str: ...
+    @property
+    def reward(self) -> float | None: ...
+    @property
+    def error(self) -> str | None: ...
+
+
+def rounding(reward_range: tuple[float, float]) -> float:
+    """Weighted parts seldom add up exactly."""
+    return 1e-6 * (reward_range[1] - reward_range[0])
+
+
 def errors_in_budget(evidence: Evidence) -> Finding:
     """The limit holds for each step, so that healthy ones cannot dilute a broken one."""
-    limit = evidence.settings.checks.error_share
     batches: dict[str, list[Episode]] = defaultdict(list)
     for episode in (*evidence.references, *evidence.episodes, *evidence.probe):
         batches[f"step {episode.step}" if episode.stage == "train" else episode.stage].append(episode)
+    return errors_within(batches, evidence.settings.checks.error_share)
+
+
+def errors_within(batches: Mapping[str, Sequence[Outcome]], limit: float) -> Finding:
     failed = {name: [episode for episode in batch if episode.error is not None] for name, batch in batches.items()}
     shares = {name: len(failed[name]) / len(batch) for name, batch in batches.items()}
     worst = max(shares, key=shares.__getitem__)
@@ -56,7 +77,7 @@ def truncation_in_budget(evidence: Evidence) -> Finding:
     episode = next(episode for episode, cause in cut if cause == commonest)
     calls = ((index, call) for index, call in enumerate(episode.calls) if call.finish == "length")
     place = next(
-        (Place(episode.episode_id, index, call.prompt_tokens + call.response_tokens - 1) for index, call in calls),
+        (Place(episode.episode_id, index, call.span.stop - 1) for index, call in calls),
         Place(episode.episode_id),
     )
     why = f"{count} ran out of {commonest}, so their reward measures the budget more than the policy"
@@ -67,11 +88,14 @@ def truncation_in_budget(evidence: Evidence) -> Finding:
 
 def model_rewards_in_range(evidence: Evidence) -> Finding:
     """The audit's agents never write what a model does."""
-    low, high = evidence.reward_range
-    rounding = 1e-6 * (high - low)  # weighted parts seldom add up exactly
-    rewards = [(episode.reward, episode) for episode in evidence.episodes if episode.reward is not None]
+    return rewards_within(evidence.episodes, evidence.reward_range)
+
+
+def rewards_within(episodes: Sequence[Outcome], reward_range: tuple[float, float]) -> Finding:
+    (low, high), slack = reward_range, rounding(reward_range)
+    rewards = [(episode.reward, episode) for episode in episodes if episode.reward is not None]
     for reward, episode in rewards:
-        if not low - rounding <= reward <= high + rounding:
+        if not low - slack <= reward <= high + slack:
             return Finding(
                 "fail",
                 f"The model earned {reward:g}, outside the declared range of {low:g} to {high:g}",

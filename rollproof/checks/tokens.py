@@ -55,7 +55,7 @@ def tokens_intact(evidence: Evidence) -> Finding:
     for step, update in evidence.updates.items():
         episodes = [episode for episode in evidence.trained if episode.step == step and episode.error is None]
         varied = {episode.group for episode in episodes if episode.advantage}
-        sampled = sum(episode.response_tokens for episode in episodes if episode.group in varied)
+        sampled = sum(episode.response_tokens or 0 for episode in episodes if episode.group in varied)
         if update.loss_tokens != sampled:
             return Finding(
                 "fail",
@@ -66,7 +66,7 @@ def tokens_intact(evidence: Evidence) -> Finding:
                 "the loss mask drops sampled tokens or takes in others",
                 "report this, with the run's folder: no setting should cause it",
             )
-    count = sum(episode.response_tokens for episode in evidence.trained)
+    count = sum(episode.response_tokens or 0 for episode in evidence.trained)
     return (
         Finding("pass", f"All {count} sampled tokens have a valid logprob and match their text and the loss mask")
         if count
@@ -82,10 +82,10 @@ def _token_problems(episode: TrainEpisode, evidence: Evidence) -> Iterator[tuple
             if not -math.inf < logprob <= 1e-4:
                 yield (
                     f"A sampled token has the logprob {logprob}",
-                    Place(episode.episode_id, index, call.prompt_tokens + at),
+                    Place(episode.episode_id, index, call.span[at]),
                 )
             if token in renderer.stop_ids and at < len(ids) - 1:
-                yield "A reply goes on past its stop id", Place(episode.episode_id, index, call.prompt_tokens + at)
+                yield "A reply goes on past its stop id", Place(episode.episode_id, index, call.span[at])
         text = renderer.decode(ids[:-1] if ids[-1] in renderer.stop_ids else ids)
         if text != episode.messages[call.message].message.content:
             yield "The text that was scored is not that of the ids that are trained", Place(episode.episode_id, index)
@@ -101,7 +101,7 @@ def finish_reasons_agree(evidence: Evidence) -> Finding:
                     f"A reply of {call.response_tokens} tokens, of {call.max_tokens} allowed, {problem}",
                     call.response_tokens,
                     call.max_tokens,
-                    Place(episode.episode_id, index, call.prompt_tokens + call.response_tokens - 1),
+                    Place(episode.episode_id, index, call.span.stop - 1),
                     "the engine misreports why it stopped or has a cap of its own, so truncation is miscounted",
                     _ENGINE_FIX,
                 )
@@ -121,9 +121,9 @@ def finish_reasons_agree(evidence: Evidence) -> Finding:
 
 def _finish_problem(episode: Episode, index: int, evidence: Evidence) -> str | None:
     call = episode.calls[index]
-    if call.response_tokens > call.max_tokens:
+    if len(call.span) > call.max_tokens:
         return "ran over"
-    if call.finish == "length" and call.response_tokens < call.max_tokens:
+    if call.finish == "length" and len(call.span) < call.max_tokens:
         return "is reported as cut"
     if isinstance(episode, TrainEpisode):
         text = episode.messages[call.message].message.content

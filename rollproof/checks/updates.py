@@ -71,7 +71,7 @@ def judge_movement(movement: Movement, dtype: str) -> Finding:
         weight = (before.train_reward or 0.0) - fmean(groups[before.group])
         for call, (old, new) in enumerate(zip(before.tokens, after.tokens, strict=True)):
             triples = zip(old.logprobs, old.trainer_logprobs or [], new.trainer_logprobs or [], strict=False)
-            for at, (sampled, start, end) in enumerate(triples, before.calls[call].prompt_tokens):
+            for at, (sampled, start, end) in enumerate(triples, before.calls[call].span.start):
                 terms.append((weight * (end - start), Place(before.episode_id, call, at)))
                 variance += (weight * max(abs(sampled - start), ROUNDING[dtype])) ** 2
     gain, needed = sum(term for term, _ in terms), CLEAR_NOISES * math.sqrt(variance)

@@ -1,8 +1,8 @@
 """What every engine does. Sampling is from the full distribution at a temperature, and nothing else."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from rollproof.episode import Finish
 
@@ -21,6 +21,10 @@ class Request:
     stop_ids: frozenset[int]
     """The only ids that end a reply."""
     stop_strings: tuple[str, ...] = ()
+    episode_id: str = ""
+    """An episode's calls go to one replica, which has their prefix cached."""
+    experts_from: int | None = None
+    """The first position whose routed experts are wanted, of an engine that is set to record them."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,8 @@ class SampledTokens:
     finish: Finish
     prompt_ids: list[int] | None = None
     """The prompt as the engine read it. None from a stand-in that reads none."""
+    routed_experts: str | None = None
+    """As in `Tokens`."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,29 @@ class SampledText:
     """With a stop string and any special tokens, but without the stop id."""
     token_count: int
     finish: Finish
+
+
+@dataclass(frozen=True, eq=False)
+class Adapter:
+    """LoRA, as peft saves it."""
+
+    tensors: "Mapping[str, Tensor]"
+    config: Mapping[str, Any]
+
+    @property
+    def scaling(self) -> float:
+        return float(self.config["lora_alpha"] / self.config["r"])
+
+    def pairs(self) -> "dict[str, tuple[Tensor, Tensor]]":
+        """A and B, by the name of their layer in the plain model."""
+        layers = [name.removesuffix(".lora_A.weight") for name in self.tensors if name.endswith(".lora_A.weight")]
+        return {
+            layer.removeprefix("base_model.model."): (
+                self.tensors[f"{layer}.lora_A.weight"],
+                self.tensors[f"{layer}.lora_B.weight"],
+            )
+            for layer in layers
+        }
 
 
 class PromptTooLongError(Exception):
@@ -59,3 +88,16 @@ class Engine(Protocol):
         """Serve this whole state dict from now on, with nothing cached from before. No request is in flight."""
 
     async def close(self) -> None: ...
+
+
+@runtime_checkable
+class Servers(Engine, Protocol):
+    """An engine of one or more servers. Each load reaches them all."""
+
+    serves_adapters: bool
+
+    async def load_adapter(self, adapter: Adapter) -> None:
+        """As `load_weights`, on top of the checkpoint."""
+
+    def replicas(self) -> Sequence[Engine]:
+        """Each alone, to sample from."""

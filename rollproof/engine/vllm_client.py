@@ -1,20 +1,18 @@
-"""The engine interface over vLLM's /v1/completions."""
+"""Sampling from one vLLM server, over /v1/completions."""
 
-import shutil
+import base64
+import io
 import uuid
-from collections.abc import Mapping
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import BaseModel, FiniteFloat, ValidationError
 
 from rollproof.engine.interface import PromptTooLongError, Request, SampledText, SampledTokens
 from rollproof.engine.vllm_connection import Connection, StatusError
 from rollproof.episode import Finish
-from rollproof.errors import EpisodeError, RunError
+from rollproof.errors import EpisodeError
 
-if TYPE_CHECKING:
-    from torch import Tensor
+_PROBE = Request([3, 1, 2], max_tokens=1, temperature=1.0, seed=0, stop_ids=frozenset())
 
 # vLLM fills any sampling field that is left out from the checkpoint's generation config or its own flags.
 PLAIN_SAMPLING = {
@@ -46,6 +44,7 @@ class Choice(BaseModel):
     prompt_token_ids: list[int] | None = None
     token_ids: list[int] | None = None
     logprobs: Logprobs | None = None
+    routed_experts: str | None = None
 
 
 class Usage(BaseModel):
@@ -58,66 +57,48 @@ class Answer(BaseModel):
     usage: Usage
 
 
-class VllmEngine:
-    def __init__(self, connection: Connection, model: str, window: int, scratch: Path, facts: dict[str, str]) -> None:
-        self.connection = connection
-        self._model, self._window, self._scratch, self._facts = model, window, scratch, facts
+class Client:
+    def __init__(self, connection: Connection, model: str, window: int, records_experts: bool) -> None:
+        self.connection, self._model, self._window, self._records_experts = connection, model, window, records_experts
+        self.adapter: str | None = None
+        """The name that requests go to instead of the model's."""
+        self.forget_cache()
+
+    def forget_cache(self) -> None:
         self._cache_salt = uuid.uuid4().hex
 
-    def describe(self) -> dict[str, str]:
-        return dict(self._facts)
-
     async def sample(self, request: Request) -> SampledTokens:
-        choice, count = await self._generate(request, logprobs=0, return_token_ids=True)
+        start = request.experts_from if self._records_experts else None
+        experts = {} if start is None else {"routed_experts_prompt_start": start}
+        choice, count = await self._generate(request, logprobs=0, return_token_ids=True, **experts)
         ids, logprobs = choice.token_ids or [], (choice.logprobs or Logprobs()).token_logprobs
         if choice.prompt_token_ids is None:
             raise EpisodeError("vLLM did not echo the prompt ids that it was sent")
         if not count == len(ids) == len(logprobs):
             raise EpisodeError(f"vLLM returned {len(ids)} ids and {len(logprobs)} logprobs for {count} tokens")
-        return SampledTokens(ids, logprobs, choice.finish_reason, choice.prompt_token_ids)
+        routed = None if start is None else _experts(choice, len(choice.prompt_token_ids) + count - 1 - start)
+        return SampledTokens(ids, logprobs, choice.finish_reason, choice.prompt_token_ids, routed)
 
     async def complete(self, request: Request) -> SampledText:
         choice, count = await self._generate(request)
         stop_string = choice.stop_reason if isinstance(choice.stop_reason, str) else ""
         return SampledText(choice.text + stop_string, count, choice.finish_reason)
 
-    async def load_weights(self, weights: "Mapping[str, Tensor]") -> None:
-        # Imported here, so that checking a configuration needs no torch.
-        from rollproof.engine.vllm_weights import write_weights
-        from rollproof.models import on_torch_thread
-
-        folder = self._scratch / f"weights-{uuid.uuid4().hex}"
-        self._cache_salt = uuid.uuid4().hex
-        try:
-            await on_torch_thread(write_weights, weights, folder)
-            reload = {"method": "reload_weights", "kwargs": {"weights_path": str(folder)}}
-            await self.connection.call("/collective_rpc", reload)
-            # For an attached server's other clients. It does nothing while one has a request running, hence our salt.
-            await self.connection.call("/reset_prefix_cache", {})
-        except EpisodeError as error:
-            raise RunError(
-                f"vLLM could not load the new weights from {folder}. An attached server must see that same path, "
-                f"and needs a restart after a failed load. {error}"
-            ) from None
-        finally:
-            # On the same thread, so that after a cancellation it comes behind the write.
-            await on_torch_thread(lambda: shutil.rmtree(folder, ignore_errors=True))
-
-    async def close(self) -> None:
-        await self.connection.close()
-
     async def has_processed_logprobs(self) -> bool:
         """Measured, since only a development server shows its flags: with one candidate, its probability is 1."""
-        probe = Request([3, 1, 2], max_tokens=1, temperature=1.0, seed=0, stop_ids=frozenset())
-        choice, _ = await self._generate(probe, logprobs=0, top_k=1)
+        choice, _ = await self._generate(_PROBE, logprobs=0, top_k=1)
         return choice.logprobs is not None and choice.logprobs.token_logprobs == [0.0]
 
-    async def takes_weights(self) -> bool:
+    async def returns_experts(self) -> bool:
+        choice, _ = await self._generate(_PROBE, top_k=1)
+        return choice.routed_experts is not None
+
+    async def has_route(self, route: str) -> bool:
         """Asked with an empty call, which a server that has the route refuses as malformed."""
         try:
-            await self.connection.call("/collective_rpc", {})
+            await self.connection.call(route, {})
         except StatusError as error:
-            return error.status == 400
+            return error.status in (400, 422)
         return True
 
     async def _generate(self, request: Request, **extra: Any) -> tuple[Choice, int]:
@@ -125,7 +106,7 @@ class VllmEngine:
         if room < 1:
             raise PromptTooLongError(f"{len(request.prompt_ids)} prompt tokens fill vLLM's window of {self._window}")
         body = {
-            "model": self._model,
+            "model": self.adapter or self._model,
             "prompt": request.prompt_ids,
             "max_tokens": room,
             "temperature": request.temperature,
@@ -149,3 +130,15 @@ class VllmEngine:
                 f"vLLM cut a reply at {count} tokens, not {room}. Start it with --generation-config vllm"
             )
         return choice, count
+
+
+def _experts(choice: Choice, positions: int) -> str:
+    import numpy
+
+    try:
+        shape = numpy.load(io.BytesIO(base64.b64decode(choice.routed_experts or "")), allow_pickle=False).shape
+    except (ValueError, EOFError):
+        raise EpisodeError("vLLM returned no routed experts that can be read") from None
+    if len(shape) != 3 or shape[0] != positions:
+        raise EpisodeError(f"vLLM returned routed experts of shape {shape} for {positions} positions")
+    return str(choice.routed_experts)

@@ -29,6 +29,14 @@ class Connection:
         )
 
     async def call(self, route: str, body: dict[str, Any] | None = None) -> Any:
+        """As `text`, for an answer in JSON."""
+        text = await self.text(route, body)
+        try:
+            return json.loads(text or "null")
+        except ValueError:
+            raise EpisodeError(f"vLLM's answer to {route} is not JSON: {self._quote(text)}") from None
+
+    async def text(self, route: str, body: dict[str, Any] | None = None) -> str:
         """POST the body, or GET without one. Raises `EpisodeError`, or `RunError` if the server is gone."""
         try:
             return await self._send(route, body, self._seconds)
@@ -51,7 +59,7 @@ class Connection:
         if self.server:
             await asyncio.to_thread(self.server.stop)
 
-    async def _send(self, route: str, body: dict[str, Any] | None, seconds: float) -> Any:
+    async def _send(self, route: str, body: dict[str, Any] | None, seconds: float) -> str:
         method, timeout = "GET" if body is None else "POST", aiohttp.ClientTimeout(total=seconds)
         try:
             async with self._session.request(
@@ -64,10 +72,7 @@ class Connection:
             raise EpisodeError(f"the request for {route} failed: {self._quote(str(error))}") from None
         if response.status != 200:
             raise StatusError(f"vLLM answered {route} with {response.status}: {self._quote(text)}", response.status)
-        try:
-            return json.loads(text or "null")
-        except ValueError:
-            raise EpisodeError(f"vLLM's answer to {route} is not JSON: {self._quote(text)}") from None
+        return text
 
     def _quote(self, text: str) -> str:
         """A proxy's error page can echo the request's headers."""

@@ -1,8 +1,12 @@
-"""The plain tool loop: the model calls the environment's tools one message at a time."""
+"""The plain tool loop: the model calls the environment's tools one message at a time.
+
+An environment that brings its own loop runs that instead.
+"""
 
 from rollproof.config import HarnessSettings
 from rollproof.episode import ToolCall
 from rollproof.harness.agent import COUNTERS, Agent, as_text
+from rollproof.harness.own_loop import run_own_loop
 from rollproof.rollout.play import Play
 from rollproof.rollout.tool_calls import write_tool_call
 
@@ -20,7 +24,10 @@ class DefaultHarness:
         self._settings = settings
 
     async def run(self, play: Play) -> None:
-        await ToolAgent(play, self._settings, "main", play.session.instructions, play.session.tools).converse()
+        if play.session.own_loop:
+            await run_own_loop(play, self._settings)
+        else:
+            await ToolAgent(play, self._settings, "main", play.session.instructions, play.session.tools).converse()
 
     def write(self, call: ToolCall) -> str:
         return write_tool_call(call)

@@ -1,24 +1,19 @@
-"""A Python REPL in a Monty sandbox: no files, processes or network, and limits on time, memory and output."""
+"""What the rlm harness's two REPLs share: how a block's outcome is worded, and what may pass to a function."""
 
 import ast
-import builtins
-import contextlib
 import json
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import pydantic_monty as monty
 from pydantic_core import from_json
-
-from rollproof.config import HarnessSettings
-from rollproof.errors import EpisodeError
 
 OUTPUT_BYTES = 2**20
 ARGUMENT_CHARS = 2**20
-HOST_CALLS = 100_000
-_RESTARTED = "The REPL was restarted, and its variables are gone."
+ARGUMENTS_TOO_LONG = f"Error: a call's arguments are over {ARGUMENT_CHARS} characters."
+NOT_JSON = "Arguments must be JSON values"
 
 Function = Callable[..., Awaitable[Any]]
 
@@ -31,105 +26,72 @@ class StopCodeError(Exception):
     """A function's way to end the model's code where it stands. The message is added to the output."""
 
 
+class LimitError(Exception):
+    """A limit stopped the interpreter. That can happen anywhere, so its state cannot be trusted."""
+
+
 @dataclass(frozen=True)
 class Outcome:
     output: str
     failed: bool = False
+    refused: bool = False
+    """It failed for want of something that CPython has."""
 
 
-class Repl:
-    def __init__(
-        self,
-        pool: monty.AsyncMonty,
-        settings: HarnessSettings,
-        functions: Mapping[str, Function],
-        variables: dict[str, Any],
-        seed: str,
-    ) -> None:
-        self._pool, self._settings = pool, settings
-        # Monty looks among its built-ins first, so a function such as `open` or `type` is bound by an assignment.
-        aliases = {name: f"_host_{name}" for name in functions if hasattr(builtins, name)}
-        self._bindings = "\n".join(f"{name} = {alias}" for name, alias in aliases.items())
-        self._functions = {aliases.get(name, name): function for name, function in functions.items()}
-        self._names = {**variables, **self._functions}
-        self._policy = monty.OSPolicy(sleep="zero", random_start={"seed": seed})
-        self._session: monty.AsyncMontySession | None = None
-        self._checkout = contextlib.AsyncExitStack()
+@dataclass(frozen=True)
+class Scope:
+    """What the code finds in a new REPL."""
+
+    functions: Mapping[str, Function]
+    variables: Mapping[str, Any]
+    seed: str
+    """For the `random` module."""
+
+
+class Repl(ABC):
+    """Its interpreter starts with the first block, and again with the first after `aclose`."""
 
     async def run(self, code: str) -> Outcome:
         """What the code printed, then its last expression or its error."""
-        printed = monty.CollectString(OUTPUT_BYTES)
         try:
-            await self._feed(_showing_last_expression(code), printed)
+            error = await self._execute(_showing_last_expression(code))
         except StopCodeError as stop:
             await self.aclose()
-            return Outcome(f"{printed.output}{stop}")
-        except monty.MontyError as error:
-            if isinstance(error, monty.MontyCrashedError) and not error.timed_out:
-                raise EpisodeError(f"The sandbox crashed: {error}") from None
-            message = str(error)
-            if isinstance(error, monty.MontySyntaxError):
-                message = f"SyntaxError: {message}"
-            elif isinstance(error, monty.MontyCrashedError) or isinstance(
-                error.exception(), TimeoutError | MemoryError
-            ):
-                await self.aclose()  # a limit stops the interpreter anywhere, so its heap cannot be trusted
-                message = f"{message}\n{_RESTARTED}"
-            return Outcome(f"{printed.output}{message}", failed=True)
-        return Outcome(printed.output.removesuffix("\n"))
+            return Outcome(f"{self._printed()}{stop}")
+        except LimitError as limit:
+            await self.aclose()
+            return Outcome(f"{self._printed()}{limit}\nThe REPL was restarted, and its variables are gone.", True)
+        if error is None:
+            return Outcome(self._printed().removesuffix("\n"))
+        return Outcome(f"{self._printed()}{error}", failed=True, refused=self._is_refusal(error, code))
 
-    async def aclose(self) -> None:
-        self._session = None
-        await self._checkout.aclose()
+    @abstractmethod
+    async def aclose(self) -> None: ...
 
-    async def _feed(self, code: str, printed: monty.CollectString) -> None:
-        if self._session is None:
-            limits = monty.ResourceLimits(
-                max_feed_duration_secs=self._settings.code_seconds,
-                max_memory=self._settings.code_memory_mb * 2**20,
-                max_suspensions=HOST_CALLS,
-            )
-            checkout = self._pool.checkout(limits=limits, os_policy=self._policy)
-            self._session = await self._checkout.enter_async_context(checkout)
-            if self._bindings:
-                await self._feed(self._bindings, printed)
-        state = await self._session.feed_start(code, external_lookup=self._names, print_callback=printed)
-        while not isinstance(state, monty.MontyComplete):
-            if isinstance(state, monty.AsyncFunctionSnapshot) and self._is_ours(state):
-                state = await self._answer(state)
-            else:
-                state = await state.resume_auto()
+    @abstractmethod
+    async def _execute(self, code: str) -> str | None:
+        """The error that the code raised, as `Type: message`."""
 
-    def _is_ours(self, call: monty.AsyncFunctionSnapshot) -> bool:
-        return call.function_name in self._functions and not call.is_os_function and call.object_id is None
+    @abstractmethod
+    def _printed(self) -> str:
+        """The last block's output."""
 
-    async def _answer(self, call: monty.AsyncFunctionSnapshot) -> monty.AsyncSnapshot:
-        result: monty.ExternalSettledResult
-        try:
-            arguments, named = _as_json([call.args, call.kwargs])
-            result = {"return_value": await self._functions[call.function_name](*arguments, **named)}
-        except RaiseInSandboxError as error:
-            result = {"exception": ValueError(str(error))}
-        if not call.allow_eager_await:
-            return await call.resume(result)
-        # Models write both `tool()` and `await tool()`. The second needs a future, which is settled at once.
-        call_id = call.call_id
-        waiting = await call.resume({"future": ...})
-        assert isinstance(waiting, monty.AsyncFutureSnapshot)
-        return await waiting.resume({call_id: result})
+    def _is_refusal(self, error: str, code: str) -> bool:
+        return False
 
 
-def _as_json(value: Any) -> Any:
-    """Piece by piece, since a small value in the sandbox can unfold into an enormous one."""
+async def call(function: Function, arguments: Any, named: Any) -> Any:
+    """The arguments are encoded piece by piece, since a small value in the sandbox can unfold into an enormous one."""
     pieces, size = [], 0
     try:
-        for piece in json.JSONEncoder(allow_nan=False).iterencode(value):
+        for piece in json.JSONEncoder(allow_nan=False).iterencode([arguments, named]):
             pieces.append(piece)
             if (size := size + len(piece)) > ARGUMENT_CHARS:
-                raise StopCodeError(f"Error: a call's arguments are over {ARGUMENT_CHARS} characters.\n{_RESTARTED}")
-        return from_json("".join(pieces))  # which also limits the nesting
+                raise LimitError(ARGUMENTS_TOO_LONG)
+        arguments, named = from_json("".join(pieces))  # which also limits the nesting
     except (TypeError, ValueError, RecursionError) as error:
-        raise RaiseInSandboxError(f"Arguments must be JSON values: {error}") from None
+        raise RaiseInSandboxError(f"{NOT_JSON}: {error}") from None
+    return await function(*arguments, **named)
 
 
 def _showing_last_expression(code: str) -> str:
@@ -138,7 +100,7 @@ def _showing_last_expression(code: str) -> str:
         with warnings.catch_warnings(action="ignore"):
             statements = ast.parse(code).body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return f"{code}\nNone"  # Monty words the error
+        return f"{code}\nNone"  # the sandbox words the error
     if not statements or not isinstance(last := statements[-1], ast.Expr):
         return code
     lines = code.encode().splitlines()

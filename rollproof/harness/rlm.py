@@ -2,9 +2,7 @@
 
 import contextlib
 import functools
-import re
-import textwrap
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,26 +13,32 @@ from rollproof.config import HarnessSettings, Settings
 from rollproof.episode import Message, ToolCall
 from rollproof.harness import rlm_prompts
 from rollproof.harness.agent import COUNTERS, Agent, as_text
-from rollproof.harness.repl import Function, RaiseInSandboxError, Repl, StopCodeError
+from rollproof.harness.cpython import CPythonRepl, working_command
+from rollproof.harness.monty import MontyRepl
+from rollproof.harness.repl import Function, RaiseInSandboxError, Repl, Scope, StopCodeError
+from rollproof.paths import expand
 from rollproof.rollout.budget import BudgetSpentError
 from rollproof.rollout.play import Play
 from rollproof.rollout.recorder import Reply
-from rollproof.rollout.tool_calls import CUT_OFF, write_tool_call
+from rollproof.rollout.tool_calls import parse_code_blocks, write_tool_call
 
 BATCH_PROMPTS = 256
 OWN_NAMES = ("task", "rlm", "rlm_batch", "print", "_")
 """What the REPL itself defines or calls, so no tool can have one of these names."""
-_BLOCK = re.compile(r"```(?:python3?|py)[ \t]*\r?\n(.*?)(```[ \t\r]*$|\Z)", re.DOTALL | re.MULTILINE | re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class RlmHarness:
     settings: HarnessSettings
-    pool: AsyncMonty
+    new_repl: Callable[[Scope], Repl]
     context_tokens: int
     fenced: bool
     """The model writes Python blocks, because its template has no tool calls."""
-    counters: tuple[str, ...] = (*COUNTERS, "code_errors", "sub_agents", "compactions")
+
+    @property
+    def counters(self) -> tuple[str, ...]:
+        refusals = ("monty_refusals",) if self.settings.repl == "monty" else ()
+        return (*COUNTERS, "code_errors", *refusals, "sub_agents", "compactions")
 
     async def run(self, play: Play) -> None:
         agent = ReplAgent(self, play, "main", play.session.prompt, depth=0)
@@ -48,11 +52,20 @@ class RlmHarness:
 
 @contextlib.asynccontextmanager
 async def open_rlm(settings: Settings, fenced: bool) -> AsyncIterator[RlmHarness]:
+    async with _repls(settings) as new_repl:
+        yield RlmHarness(settings.harness, new_repl, settings.limits.context_tokens, fenced)
+
+
+@contextlib.asynccontextmanager
+async def _repls(settings: Settings) -> AsyncIterator[Callable[[Scope], Repl]]:
+    if settings.harness.repl == "cpython":
+        private = [expand(folder) for folder in (settings.run.dir, settings.env.path) if folder]
+        yield functools.partial(CPythonRepl, await working_command(private), settings.harness)
+        return
     # An agent keeps its worker while it waits for sub-agents, so a pool that could run dry would deadlock. Each REPL
     # takes a turn to open, which bounds their number. Workers start as they are needed.
-    workers = settings.engine.concurrency * settings.limits.turns
-    async with AsyncMonty(max_processes=workers) as pool:
-        yield RlmHarness(settings.harness, pool, settings.limits.context_tokens, fenced)
+    async with AsyncMonty(max_processes=settings.engine.concurrency * settings.limits.turns) as pool:
+        yield functools.partial(MontyRepl, pool, settings.harness)
 
 
 class ReplAgent(Agent):
@@ -64,20 +77,10 @@ class ReplAgent(Agent):
         self._harness, self._task, self._depth, self._sub_agents = harness, task, depth, 0
         functions: dict[str, Function] = {"rlm": self._rlm, "rlm_batch": self._rlm_batch} if may_delegate else {}
         functions |= {tool["name"]: functools.partial(self._use, tool) for tool in session.tools}
-        self.repl = Repl(harness.pool, harness.settings, functions, {"task": task}, f"{play.recorder.seed}/{name}")
+        self.repl = harness.new_repl(Scope(functions, {"task": task}, f"{play.recorder.seed}/{name}"))
 
     def calls_in(self, reply: Reply) -> tuple[ToolCall, ...]:
-        if not self._harness.fenced:
-            return reply.message.tool_calls
-        blocks = _BLOCK.findall(reply.answer)
-        if not blocks and "<tool_call>" in reply.answer:
-            return (ToolCall(problem="Write code in a ```python block, not as a tool call."),)
-        return tuple(
-            ToolCall(problem=CUT_OFF)
-            if reply.cut and not closing
-            else ToolCall("python", {"code": textwrap.dedent(code)})
-            for code, closing in blocks
-        )
+        return parse_code_blocks(reply.answer, reply.cut) if self._harness.fenced else reply.message.tool_calls
 
     async def perform(self, call: ToolCall) -> str:
         if call.name != "python" or not isinstance(code := call.arguments.get("code"), str):
@@ -85,6 +88,8 @@ class ReplAgent(Agent):
             return "Error: the only tool is python(code). Call the other functions from its code."
         outcome = await self.repl.run(code)
         self.play.counts["code_errors"] += outcome.failed
+        if outcome.refused:
+            self.play.counts["monty_refusals"] += 1
         return outcome.output or "(no output)"
 
     async def ask(self) -> Reply:

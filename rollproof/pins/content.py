@@ -37,13 +37,15 @@ def files(folder: Path) -> Iterator[Path]:
             yield from files(path)
 
 
+def digest(file: Path) -> bytes:
+    with file.open("rb") as content:
+        return (b"x" if file.stat().st_mode & 0o100 else b"-") + hashlib.file_digest(content, "sha256").digest()
+
+
 def content_hash(folder: Path) -> str:
     total = hashlib.sha256()
     for path in files(folder):
-        with path.open("rb") as content:
-            digest = hashlib.file_digest(content, "sha256").digest()
-        mode = b"x" if path.stat().st_mode & 0o100 else b"-"
-        total.update(os.fsencode(path.relative_to(folder)) + b"\0" + mode + digest)
+        total.update(os.fsencode(path.relative_to(folder)) + b"\0" + digest(path))
     return total.hexdigest()
 
 

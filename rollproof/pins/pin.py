@@ -1,37 +1,75 @@
 """The exact identity of a package."""
 
-import re
+import hashlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
+
+from rollproof.pins.commands import without_credentials
+from rollproof.pins.manifest import Lock, Manifest
+from rollproof.pins.repository import Revision
 
 
 @dataclass(frozen=True)
 class Pin:
     kind: Literal["submodule", "folder", "requirement"]
-    commit: str = ""
-    repository: str = field(default="", repr=False)
-    """As git needs it, so with any credentials. Show it through `describe`."""
     subdirectory: str = ""
     content_hash: str = ""
+    """Of a folder's files, or of a submodule's uncommitted changes."""
     requirement: str = ""
-    folder: Path | None = None
-    """Where the files are on this machine: the package's folder, or the submodule's root if it is initialised."""
+    worktree: bool = False
+    """The files as they are, which may be in no commit."""
+    dependencies: tuple["Pin", ...] = ()
+    """Every other local package that is installed with it, the indirect ones too."""
+    also_install: tuple[str, ...] = ()
+    """Exact versions from the index."""
+    extras: frozenset[str] = frozenset()
+    """What other packages ask of this one."""
     with_envkit: bool = True
     """Install the shipped envkit beside it, as every environment needs."""
+    folder: Path | None = None
+    """Where the package is in the work tree, or would be."""
+    revision: Revision | None = None
+    """Where its files come from, if not from `folder`."""
+    manifest: Manifest | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def commit(self) -> str:
+        return self.revision.commit if self.revision else ""
+
+    @property
+    def name(self) -> str:
+        return self.manifest.name if self.manifest else self.requirement
+
+    @property
+    def lock(self) -> Lock | None:
+        return self.manifest.lock if self.manifest else None
+
+    def identity(self) -> list[str]:
+        """What decides the installation. A folder's commit does not: its content does."""
+        source = [self.commit, self.subdirectory] if self.kind == "submodule" else ["", ""]
+        return [*source, self.content_hash, self.requirement, *self._around().values()]
 
     def describe(self) -> dict[str, str]:
         facts = {
             "kind": self.kind,
-            "commit": self.commit,
-            "repository": without_credentials(self.repository),
+            "based_on" if self.worktree else "commit": self.commit,
+            "repository": without_credentials(self.revision.repository.url) if self.revision else "",
             "subdirectory": self.subdirectory,
             "content_hash": self.content_hash,
             "requirement": self.requirement,
+            "worktree": "true" if self.worktree else "",
+            **self._around(),
+            **{f"depends_on.{pin.name}": pin.content_hash or pin.commit for pin in self.dependencies},
         }
         return {name: value for name, value in facts.items() if value}
 
+    def _around(self) -> dict[str, str]:
+        """What else steers its install, which may be outside its folder."""
+        facts = {"workspace_hash": _hash(self.manifest.workspace)} if self.manifest and self.manifest.workspace else {}
+        facts |= {"also_install": " ".join(self.also_install)} if self.also_install else {}
+        return facts | ({"lock": self.lock.name, "lock_hash": _hash(self.lock.text)} if self.lock else {})
 
-def without_credentials(text: str) -> str:
-    """Drop the user name too: hosts accept a token in its place."""
-    return re.sub(r"(?<=://)[^/\s]*@", "", text)
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()

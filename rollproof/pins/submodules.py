@@ -1,117 +1,122 @@
-"""Reading a submodule's pin from its superproject, and checking out that commit somewhere else."""
+"""The commit that a superproject records for a submodule, and whether its checkout agrees."""
 
 import re
 import shlex
-import subprocess
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from rollproof.errors import ConfigError
-from rollproof.pins import commands
+from rollproof.pins.commands import git, git_config
 from rollproof.pins.content import is_litter
-from rollproof.pins.pin import Pin, without_credentials
+from rollproof.pins.repository import Repository, Revision
 
 
-def find(path: Path) -> Pin | None:
-    """The pin of the innermost submodule that holds `path`, whether or not it is initialised."""
-    for superproject in path.parents:
-        if not ((superproject / ".gitmodules").is_file() and (superproject / ".git").exists()):
-            continue
-        declared = _config(superproject, "--file", ".gitmodules")
-        for key, location in declared.items():
-            root = superproject / location
-            if key.endswith(".path") and path.is_relative_to(root) and (commit := _gitlink(superproject, location)):
-                initialised = (root / ".git").exists()
-                _ensure_on_pin(superproject, location, commit, initialised)
-                return Pin(
-                    "submodule",
-                    commit=commit,
-                    repository=_url(superproject, declared, key.removesuffix(".path") + ".url"),
-                    subdirectory="/".join(path.relative_to(root).parts),
-                    folder=root if initialised else None,
-                )
-    return None
+@dataclass(frozen=True)
+class Submodule:
+    superproject: Path
+    location: str
+    repository: Repository
+    commit: str
+    skipped: bool
+    """`update = none`: a recursive clone leaves it out."""
 
+    def pinned(self) -> Revision:
+        return self.repository.at(self.commit)
 
-def check_out(pin: Pin, destination: Path) -> None:
-    """A real clone, not an archive: builds read their version from tags, and `export-ignore` would drop files."""
-    purpose = f"fetch commit {pin.commit} of {pin.folder or pin.repository}"
-    commands.run(purpose, "git", "init", "--quiet", destination)
-    for arguments in (
-        ("remote", "add", "--", "origin", pin.repository),
-        ("fetch", "--quiet", "--tags", "--update-shallow", "--", pin.folder or "origin", pin.commit),
-        ("checkout", "--quiet", "--detach", pin.commit),
-        ("submodule", "--quiet", "update", "--init", "--recursive"),
-    ):
-        commands.run(purpose, "git", "-C", destination, *arguments)
+    def head(self) -> str:
+        return git(self.repository.root, "rev-parse", "HEAD")
 
+    def changes(self) -> list[str]:
+        """Edited and untracked files. Without a checkout, whatever is in its place."""
+        root = self.repository.root
+        if not self.repository.initialised:
+            return [path.name for path in root.glob("*") if not is_litter(path)]
+        status = git(root, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
+        changed = []
+        for entry in status.split("\0")[:-1]:
+            path = Path(entry[3:])
+            if not (entry.startswith("??") and any(is_litter(root / part) for part in (path, *path.parents[:-1]))):
+                changed.append(str(path))
+        return changed
 
-def _git(folder: Path, *arguments: str) -> str:
-    command = ["git", "--literal-pathspecs", "-C", str(folder), *arguments]
-    result = subprocess.run(command, capture_output=True, text=True, errors="surrogateescape", env=commands.variables())
-    if result.returncode:
-        raise ConfigError(f"env.path: git cannot read {folder}: {without_credentials(result.stderr.strip())}")
-    return result.stdout
-
-
-def _config(folder: Path, *source: str) -> dict[str, str]:
-    entries = (entry.partition("\n") for entry in _git(folder, "config", *source, "--list", "-z").split("\0"))
-    return {key: value for key, _, value in entries}
-
-
-def _gitlink(superproject: Path, location: str) -> str | None:
-    """From the index, as `git submodule update` reads it: `git add` is enough to move a pin."""
-    link = re.match(r"160000 (\w+) (\d)\t", _git(superproject, "ls-files", "--stage", "--", location))
-    if link and link[2] != "0":
-        raise ConfigError(f"env.path: the submodule {superproject / location} has a merge conflict. Resolve it first")
-    return link[1] if link else None
-
-
-def _url(superproject: Path, declared: dict[str, str], key: str) -> str:
-    config = _config(superproject)
-    url = config.get(key) or declared.get(key)
-    if not url:
-        raise ConfigError(f"env.path: {superproject / '.gitmodules'} lacks {key}")
-    if not url.startswith(("./", "../")):
-        return url
-    branch = _git(superproject, "branch", "--show-current").strip()
-    remote = config.get(f"branch.{branch}.remote", "origin")
-    base = config.get(f"remote.{remote}.url", str(superproject)).rstrip("/") + "/"
-    while url.startswith(("./", "../")):
-        step, _, url = url.partition("/")
-        if step == "..":
-            base = re.sub(r"[^/:]+/$", "", base)  # not urljoin, which cannot read git@host:team/repo
-    return base + url
-
-
-def _ensure_on_pin(superproject: Path, location: str, commit: str, initialised: bool) -> None:
-    root = superproject / location
-    outer, inner = (f"git -C {shlex.quote(str(folder))}" for folder in (superproject, root))
-    restore, move = f"{outer} submodule update --init {shlex.quote(location)}", f"{outer} add {shlex.quote(location)}"
-    if not initialised:
-        if root.is_dir() and not all(map(is_litter, root.iterdir())):
+    def ensure_on_pin(self) -> None:
+        root, location = self.repository.root, shlex.quote(self.location)
+        outer, inner = (f"git -C {shlex.quote(str(folder))}" for folder in (self.superproject, root))
+        restore, move = f"{outer} submodule update --init {location}", f"{outer} add {location}"
+        as_it_is = "or run it as it is with env.rev=worktree"
+        if self.repository.initialised and (head := self.head()) != self.commit:
+            raise ConfigError(
+                f"env.path: the submodule {root} is at {head[:12]}, but its superproject records {self.commit[:12]}. "
+                f"Restore it with `{restore}`, {as_it_is}. To make that commit the pin: `{move}`"
+            )
+        if (changed := self.changes()) and self.repository.initialised:
+            raise ConfigError(
+                f"env.path: the submodule {root} has uncommitted changes, which would not be installed: "
+                f"{', '.join(changed[:5])}{', …' if changed[5:] else ''}. Restore it with "
+                f"`{inner} stash --include-untracked`, {as_it_is}"
+            )
+        if changed:
             raise ConfigError(
                 f"env.path: the submodule {root} is not initialised, but holds files that would not be installed. "
                 f"Move them away, then restore it with `{restore}`"
             )
+
+
+def find(path: Path, offline: bool = False) -> Submodule | None:
+    """The innermost submodule that holds `path`, whether or not it is initialised."""
+    if is_installed(path):
+        return None
+    return next((found for folder in path.parents for found in in_index(folder, offline, path)), None)
+
+
+def is_installed(path: Path) -> bool:
+    """Such as the environments in rollproof's wheel. A repository that happens to be around them is not theirs."""
+    return not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+
+
+def in_index(superproject: Path, offline: bool = False, holding: Path | None = None) -> Iterator[Submodule]:
+    """As `git submodule update` reads them: `git add` is enough to move a pin."""
+    if not ((superproject / ".gitmodules").is_file() and (superproject / ".git").exists()):
         return
-    if (head := _git(root, "rev-parse", "HEAD").strip()) != commit:
-        raise ConfigError(
-            f"env.path: the submodule {root} is at {head[:12]}, but its superproject records {commit[:12]}. "
-            f"Restore it with `{restore}`, or move the pin with `{move}`"
-        )
-    if changed := _changes(root):
-        raise ConfigError(
-            f"env.path: the submodule {root} has uncommitted changes, which would not be installed: "
-            f"{', '.join(changed[:5])}{', …' if changed[5:] else ''}. Restore it with "
-            f"`{inner} stash --include-untracked`, or commit them there and move the pin with `{move}`"
-        )
+    declared = git_config(superproject, "--file", ".gitmodules")
+    for name, location in _locations(declared, superproject, holding):
+        if link := re.match(r"160000 (\w+) (\d)\t", git(superproject, "ls-files", "--stage", "--", location)):
+            if link[2] != "0":
+                raise ConfigError(f"the submodule {superproject / location} has a merge conflict. Resolve it first")
+            parent = Repository(superproject, _default_url(superproject), is_submodule=False, offline=offline)
+            yield _submodule(parent, declared, name, link[1])
 
 
-def _changes(root: Path) -> list[str]:
-    status = _git(root, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
-    changed = []
-    for entry in status.split("\0")[:-1]:
-        path = Path(entry[3:])
-        if not (entry.startswith("??") and any(is_litter(root / part) for part in (path, *path.parents[:-1]))):
-            changed.append(str(path))
-    return changed
+def in_commit(revision: Revision, holding: Path | None = None) -> Iterator[Submodule]:
+    parent = revision.repository
+    declared = git_config(parent.store, "--blob", f"{revision.commit}:.gitmodules", check=False)
+    for name, location in _locations(declared, parent.root, holding):
+        if link := re.match(r"160000 commit (\w+)", revision.git("ls-tree", revision.commit, "--", location)):
+            yield _submodule(parent, declared, name, link[1])
+
+
+def _default_url(root: Path) -> str:
+    config = git_config(root)
+    remote = config.get(f"branch.{git(root, 'branch', '--show-current')}.remote", "origin")
+    return config.get(f"remote.{remote}.url", "")
+
+
+def _locations(declared: dict[str, str], root: Path, holding: Path | None) -> Iterator[tuple[str, str]]:
+    for key, location in declared.items():
+        if key.endswith(".path") and (holding is None or holding.is_relative_to(root / location)):
+            yield key.removesuffix(".path"), location
+
+
+def _submodule(parent: Repository, declared: dict[str, str], name: str, commit: str) -> Submodule:
+    settings = declared | (git_config(parent.root) if parent.initialised else {})
+    if not (url := settings.get(f"{name}.url")):
+        raise ConfigError(f"{parent.root / '.gitmodules'} lacks {name}.url")
+    base = (parent.url or str(parent.root)).rstrip("/") + "/" if url.startswith(("./", "../")) else ""
+    while url.startswith(("./", "../")):
+        step, _, url = url.partition("/")
+        if step == "..":
+            base = re.sub(r"[^/:]+/$", "", base)  # not urljoin, which cannot read git@host:team/repo
+    location = declared[f"{name}.path"]
+    repository = Repository(parent.root / location, base + url, is_submodule=True, offline=parent.offline)
+    return Submodule(parent.root, location, repository, commit, skipped=declared.get(f"{name}.update") == "none")

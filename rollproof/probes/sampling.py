@@ -65,8 +65,13 @@ async def endless_text(policy: Policy, prompt: list[int]) -> SampledText | None:
 
 
 async def fingerprint(policy: Policy, prompt: list[int]) -> float | None:
-    """A logprob that only a change of weights can alter: one token in, so no cache, and no other request."""
+    """A logprob that only a change of weights can alter: one token in, so no cache, and no other request.
+
+    None if it does not repeat, as with atomic sums on a GPU: every load would then seem to have arrived.
+    """
+    request = Request(prompt[-1:], 1, 1.0, 0, frozenset())
     try:
-        return (await policy.engine.sample(Request(prompt[-1:], 1, 1.0, 0, frozenset()))).logprobs[0]
+        first, again = [(await policy.engine.sample(request)).logprobs[0] for _ in range(2)]
     except EpisodeError:
         return None
+    return first if first == again else None

@@ -11,7 +11,7 @@ from rollproof.checks.evidence import Draws
 from rollproof.episode import TrainEpisode
 from rollproof.models import attention_span
 from rollproof.probes.sampling import TEMPERATURE
-from rollproof.train.logprobs import head_logits, predicting_states
+from rollproof.train.logprobs import head_logits, predicting_states, sampled_logprobs
 from rollproof.train.packing import pack
 
 CHUNK_TOKENS = 16
@@ -33,6 +33,12 @@ def scored_alone(model: Any, episode: TrainEpisode, temperature: float) -> Train
     for index, tokens in enumerate(alone.tokens):
         tokens.trainer_logprobs = plain_logprobs(model, alone.ids(index), len(tokens.sampled_ids), temperature).tolist()
     return alone
+
+
+def score_packed(model: Any, episodes: Sequence[TrainEpisode], budget: int) -> None:
+    """As `Trainer.measure`, which with several ranks would part the episodes that are meant to share a row."""
+    for row in pack(episodes, budget, attention_span(model.config)):
+        row.record(sampled_logprobs(model, row, TEMPERATURE).tolist())
 
 
 @torch.no_grad()

@@ -1,8 +1,8 @@
 """A batch of episodes as numbers."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 
 import numpy as np
@@ -12,29 +12,38 @@ from rollproof.episode import CAUSES, Episode, EvalEpisode, TrainEpisode, Update
 from rollproof.keys import plain_name
 
 _RESERVED = {"reward", "train_reward", "flat_groups", "logprob_gap", "served_changed", *Update.__dataclass_fields__}
+_RESERVED |= {"reward_low", "reward_high", "sound_reward"}
 
 
-def episode_metrics(episodes: Sequence[Episode]) -> dict[str, float]:
-    calls = [call for episode in episodes for call in episode.calls]
-    lengths = [episode.response_tokens for episode in episodes]
-    # Eval counts an error as 0, so that failing on the hard tasks cannot raise the score.
-    rewards = [e.reward or 0.0 for e in episodes if e.error is None or isinstance(e, EvalEpisode)]
-    metrics = {
-        **({"reward": fmean(rewards)} if rewards else {}),
-        "episodes": len(episodes),
-        "errors": fmean(episode.error is not None for episode in episodes),
-        "truncated": fmean(episode.truncated for episode in episodes),
-        **{f"truncated/{cause}": fmean(e.truncation_cause == cause for e in episodes) for cause in CAUSES},
-        "truncated_calls": sum(call.finish == "length" for call in calls) / max(len(calls), 1),
-        "turns": len(calls) / len(episodes),
-        "forks": sum(call.forked for call in calls) / len(episodes),
-        "response_tokens/mean": fmean(lengths),
-        "response_tokens/p50": float(np.percentile(lengths, 50)),
-        "response_tokens/p95": float(np.percentile(lengths, 95)),
-        "response_tokens/max": max(lengths),
-        **_means(episode.counts for episode in episodes),
-    }
-    for name, value in _means(episode.metrics for episode in episodes).items():
+class _Means:
+    """Each name's mean over the records that have a finite value for it."""
+
+    def __init__(self) -> None:
+        self._sums: Counter[str] = Counter()
+        self._counts: Counter[str] = Counter()
+
+    def add(self, record: Mapping[str, float]) -> None:
+        finite = {name: value for name, value in record.items() if math.isfinite(value)}
+        self._sums.update(finite)
+        self._counts.update(finite.keys())
+
+    def result(self) -> dict[str, float]:
+        return {name: self._sums[name] / count for name, count in self._counts.items()}
+
+
+def episode_metrics(episodes: Iterable[Episode]) -> dict[str, float]:
+    """In one pass, so that the episodes need not fit in memory."""
+    ours, harness, environment, lengths, count = _Means(), _Means(), _Means(), [], 0
+    for episode in episodes:
+        count += 1
+        ours.add(_numbers(episode))
+        harness.add(episode.counts)
+        environment.add(episode.metrics)
+        if episode.response_tokens is not None:
+            lengths.append(episode.response_tokens)
+    metrics = ours.result() | {"episodes": count} | (_lengths(lengths) if lengths else {}) | harness.result()
+    metrics["truncated_calls"] /= metrics["turns"] or 1
+    for name, value in environment.result().items():
         name = plain_name(name)
         metrics[f"env/{name}" if name in metrics or name in _RESERVED else name] = value
     return metrics
@@ -50,10 +59,21 @@ def training_metrics(episodes: Sequence[TrainEpisode]) -> dict[str, float]:
     return metrics
 
 
-def _means(records: Iterable[dict[str, float]]) -> dict[str, float]:
-    values = defaultdict(list)
-    for record in records:
-        for name, value in record.items():
-            if math.isfinite(value):
-                values[name].append(value)
-    return {name: fmean(found) for name, found in values.items()}
+def _lengths(lengths: Sequence[int]) -> dict[str, float]:
+    p50, p95 = np.percentile(lengths, [50, 95]).tolist()
+    summary = {"mean": fmean(lengths), "p50": p50, "p95": p95, "max": max(lengths)}
+    return {f"response_tokens/{name}": value for name, value in summary.items()}
+
+
+def _numbers(episode: Episode) -> dict[str, float]:
+    # Eval counts an error as 0, so that failing on the hard tasks cannot raise the score.
+    rewarded = episode.error is None or isinstance(episode, EvalEpisode)
+    return {
+        **({"reward": episode.reward or 0.0} if rewarded else {}),
+        "errors": episode.error is not None,
+        "truncated": episode.truncated,
+        **{f"truncated/{cause}": episode.truncation_cause == cause for cause in CAUSES},
+        "truncated_calls": sum(call.finish == "length" for call in episode.calls),
+        "turns": len(episode.calls),
+        "forks": sum(call.forked for call in episode.calls),
+    }

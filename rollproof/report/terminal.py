@@ -2,10 +2,8 @@
 
 import contextlib
 import re
-import shlex
 import time
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 from rich.console import Console, RenderableType
 from rich.table import Column, Table
@@ -31,7 +29,7 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", "\ufffd", text)
 
 
-class _Console(Console):
+class Terminal(Console):
     def __init__(self, stderr: bool) -> None:
         super().__init__(stderr=stderr, highlight=False, markup=False, emoji=False)
 
@@ -45,12 +43,12 @@ class _Console(Console):
 
 
 def say(text: str, stderr: bool = True) -> None:
-    _Console(stderr).show(printable(text))
+    Terminal(stderr).show(printable(text))
 
 
 class Progress:
     def __init__(self) -> None:
-        self._console = _Console(stderr=True)
+        self._console = Terminal(stderr=True)
         self._started = self._last = time.monotonic()
 
     @property
@@ -68,15 +66,14 @@ class Progress:
 
 
 def describe(metrics: Mapping[str, float]) -> str:
-    reward, truncated, errors, turns, _, _ = _cells(metrics)
+    reward, truncated, errors, turns, _, _ = stage_cells(metrics)
     return f"reward {reward}, truncated {truncated}, errors {errors}, turns {turns}"
 
 
 def print_summary(
-    title: str, results: Sequence[Result], rows: Sequence[Row], folder: Path, run_id: str, store: str | None
+    title: str, results: Sequence[Result], rows: Sequence[Row], shown: Sequence[RenderableType], footer: Sequence[str]
 ) -> None:
-    """`store` is the embedded MLflow database, if no server was named."""
-    console, verdict = _Console(stderr=False), verdict_of(results)
+    console, verdict = Terminal(stderr=False), verdict_of(results)
     console.show(Text.assemble("\n", (verdict.upper(), f"bold {_COLOURS[verdict]}"), f"  {title}"))
     ran = sum(result.finding.status in ("pass", "fail") for result in results)
     console.show(f"{ran} of {len(results)} checks reached a result.")
@@ -85,9 +82,11 @@ def print_summary(
             console.show(Text(heading, "bold"), _findings(found), wrap=True)
     if rows:
         console.show("", _steps(rows), "", wrap=True)
-    console.show(f"Episodes, summary.json and junit.xml: {folder}")
-    viewer = f": mlflow ui --backend-store-uri {shlex.quote(store)}" if store else ""
-    console.show(f"MLflow run {run_id}{viewer}")
+    if shown:
+        console.show(*shown, "", wrap=True)
+    if refused := round(sum(metrics.get("monty_refusals", 0) * metrics["episodes"] for _, metrics in rows)):
+        console.show(f"Monty refused a Python feature {refused} times. harness.repl=cpython runs all of Python.")
+    console.show(*map(printable, footer))
 
 
 def _findings(results: Sequence[Result]) -> Table:
@@ -108,17 +107,17 @@ def _steps(rows: Sequence[Row]) -> Table:
     if len(rows) > _TABLE_ROWS:
         rows = [*rows[: _TABLE_ROWS // 2], ("...", {}), *rows[1 - _TABLE_ROWS // 2 :]]
     for name, metrics in rows:
-        table.add_row(name, *(_cells(metrics) if metrics else ()))
+        table.add_row(name, *(stage_cells(metrics) if metrics else ()))
     return table
 
 
-def _cells(metrics: Mapping[str, float]) -> list[str]:
+def stage_cells(metrics: Mapping[str, float]) -> list[str]:
     causes = ", ".join(cause for cause in CAUSES if metrics[f"truncated/{cause}"])
     return [
         f"{metrics['reward']:.2f}" if "reward" in metrics else "-",
         f"{metrics['truncated']:.0%}" + (f" ({causes})" if causes else ""),
         f"{metrics['errors']:.0%}",
         f"{metrics['turns']:.1f}",
-        f"{metrics['response_tokens/mean']:.0f}",
+        f"{metrics['response_tokens/mean']:.0f}" if "response_tokens/mean" in metrics else "-",
         f"{metrics['logprob_gap']:.3f}" if "logprob_gap" in metrics else "",
     ]

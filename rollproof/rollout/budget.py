@@ -2,11 +2,12 @@
 
 import asyncio
 import contextlib
+import math
 from collections.abc import AsyncIterator, Iterator
 from typing import NoReturn
 
 from rollproof.config import LimitSettings
-from rollproof.episode import Cause, Episode
+from rollproof.episode import Call, Cause, Episode
 
 
 class BudgetSpentError(Exception):
@@ -43,19 +44,22 @@ class Budget:
             self.exhaust("tool_calls")
         self._tool_calls += 1
 
-    def note_cut(self, response_tokens: int) -> None:
-        """A reply was stopped short. If `sampling.max_tokens` did not do it, a window did: ours or the engine's."""
-        self._note("generation" if response_tokens >= self._max_tokens else "context")
+    def settle(self, call: Call) -> None:
+        """After a call. An API counts the prompt only now, and a reply that lay past the window is not acted on."""
+        if (call.prompt_tokens or 0) + (call.response_tokens or 0) > self._limits.context_tokens:
+            self.exhaust("context")
+        if call.finish == "length":  # if `sampling.max_tokens` did not stop it, a window did: ours or the engine's
+            self._note("generation" if (call.response_tokens or call.max_tokens) >= self._max_tokens else "context")
 
     def exhaust(self, cause: Cause) -> NoReturn:
         self._note(cause)
         raise BudgetSpentError(cause)
 
     @contextlib.asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        """Run the harness until it returns or a budget ends it."""
+    async def running(self, task_seconds: float | None = None) -> AsyncIterator[None]:
+        """Run the harness until it returns or a budget ends it. A task may have a shorter time limit of its own."""
         try:
-            async with asyncio.timeout(self._limits.seconds) as self._clock:
+            async with asyncio.timeout(min(self._limits.seconds, task_seconds or math.inf)) as self._clock:
                 yield
         except BudgetSpentError:
             pass

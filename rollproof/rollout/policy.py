@@ -3,18 +3,22 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Generic
 
-from rollproof.engine.interface import Engine
+from typing_extensions import TypeVar
+
+from rollproof.engine.interface import Adapter, Engine, Servers
 
 if TYPE_CHECKING:
     from torch import Tensor
 
+Served = TypeVar("Served", default=Engine)
 
-class Policy:
+
+class Policy(Generic[Served]):
     """No call overlaps a change of weights, and one that arrives during a change runs on the new ones."""
 
-    def __init__(self, engine: Engine, concurrency: int) -> None:
+    def __init__(self, engine: Served, concurrency: int) -> None:
         self.engine, self.concurrency = engine, concurrency
         self.version = 0
         self._seats = asyncio.Semaphore(concurrency)
@@ -30,9 +34,26 @@ class Policy:
         finally:
             self._seats.release()
 
-    async def sync(self, weights: "Mapping[str, Tensor]", version: int) -> None:
+    @property
+    def serves_adapters(self) -> bool:
+        return isinstance(self.engine, Servers) and self.engine.serves_adapters
+
+    def replicas(self: "Policy[Engine]") -> "list[Policy[Engine]]":
+        """For the probes, between syncs. In a mean over all replicas, one that is stale could hide."""
+        if not isinstance(self.engine, Servers):
+            return [self]
+        policies = [Policy(engine, self.concurrency) for engine in self.engine.replicas()]
+        for policy in policies:
+            policy.version = self.version
+        return policies
+
+    async def sync(self: "Policy[Engine]", weights: "Mapping[str, Tensor] | Adapter", version: int) -> None:
         async with self._door, contextlib.AsyncExitStack() as seats:
             for _ in range(self.concurrency):
                 await seats.enter_async_context(self._seats)
-            await self.engine.load_weights(weights)
+            if isinstance(weights, Adapter):
+                assert isinstance(self.engine, Servers)
+                await self.engine.load_adapter(weights)
+            else:
+                await self.engine.load_weights(weights)
             self.version = version

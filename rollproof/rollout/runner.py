@@ -1,12 +1,12 @@
 """Plays a stage's episodes, many at a time."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, Self, TypeVar
 
 from rollproof.concurrency import together
-from rollproof.config import LimitSettings, SamplingSettings
+from rollproof.config import LimitSettings, SamplingSettings, Settings
 from rollproof.envhost.client import Environment, Session, Task
 from rollproof.episode import Episode
 from rollproof.errors import ConfigError, EpisodeError
@@ -33,22 +33,35 @@ class Stage:
     reference: bool = False
     """Play the environment's reference solutions instead of the model."""
 
+    @classmethod
+    def of_eval(cls, name: str, version: int, tasks: Sequence[Task], settings: Settings) -> Self:
+        return cls(name, version, tasks, settings.eval.attempts, settings.eval_sampling, f"{settings.run.seed}/eval")
+
+    def slots(self) -> Iterator[tuple[str, int, int]]:
+        """Each planned episode's id, group and attempt."""
+        for group in range(len(self.tasks)):
+            for attempt in range(self.attempts):
+                yield f"{self.name}-{self.step}-{group}-{attempt}", group, attempt
+
 
 @dataclass(frozen=True)
 class Runner:
     environment: Environment
     harness: Harness
-    policy: Policy
-    renderer: Renderer
+    policy: Policy[Any]
+    renderer: Renderer | None
+    """None for an API."""
     limits: LimitSettings
 
-    async def run(self, stage: Stage, mode: type[Mode], finished: Callable[[Mode], None]) -> None:
-        """Hand over each episode as it ends. `mode` is `TrainEpisode` or `EvalEpisode`."""
-        queue = ((group, task, attempt) for group, task in enumerate(stage.tasks) for attempt in range(stage.attempts))
+    async def run(
+        self, stage: Stage, mode: type[Mode], finished: Callable[[Mode], None], skip: Collection[str] = ()
+    ) -> None:
+        """Hand over each episode as it ends. `mode` is `TrainEpisode` or `EvalEpisode`, and `skip` has ids."""
+        queue = (slot for slot in stage.slots() if slot[0] not in skip)
 
         async def work() -> None:
-            for group, task, attempt in queue:
-                name = f"{stage.name}-{stage.step}-{group}-{attempt}"
+            for name, group, attempt in queue:
+                task = stage.tasks[group]
                 episode = mode(
                     episode_id=name, task_id=task.id, task=task.data, stage=stage.name, step=stage.step, group=group
                 )
@@ -58,14 +71,14 @@ class Runner:
         await together(work() for _ in range(self.policy.concurrency))
 
     async def _play(self, episode: Episode, task: Task, stage: Stage, seed: str) -> None:
-        started = time.monotonic()
+        started, episode.started = time.monotonic(), time.time()
         counts = dict.fromkeys(("tool_calls", "tool_errors", *self.harness.counters), 0.0)
         budget = Budget(episode, self.limits, stage.sampling.max_tokens)
         try:
             async with self.environment.session(task) as session:
                 policy = await self._reference(session, episode) if stage.reference else self.policy
                 recorder = Recorder(episode, budget, policy, self.renderer, stage.sampling, seed)
-                async with budget.running():
+                async with budget.running(session.seconds):
                     await self.harness.run(Play(session, recorder, counts, budget))
                 episode.reward, episode.metrics = await session.score()
         except EpisodeError as error:
@@ -74,7 +87,14 @@ class Runner:
         episode.seconds = time.monotonic() - started
 
     async def _reference(self, session: Session, episode: Episode) -> Policy:
+        assert self.renderer
         steps = await session.solution()
         if steps is None:
             raise ConfigError("warmup.steps needs reference solutions, and this environment has none. Set it to 0.")
         return Policy(ReferenceEngine(replies_for(steps, self.harness, episode), self.renderer), 1)
+
+
+def episode_seed(run_seed: int, episode: Episode) -> str:
+    """The seed that an episode of the model's was played with."""
+    stage = episode.step if episode.stage == "train" else "eval"
+    return f"{run_seed}/{stage}/{episode.group}/{episode.episode_id.rpartition('-')[2]}"

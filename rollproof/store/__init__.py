@@ -1,3 +1,3 @@
 """A run's folder is the source of truth: Parquet for episodes, validated when written and when read."""
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2

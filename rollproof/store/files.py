@@ -37,15 +37,22 @@ def write_episodes(path: Path, episodes: Sequence[Episode]) -> None:
 
 def read_episodes(path: Path) -> list[Episode]:
     """From one file, or from a folder of them such as `RUN/episodes/train`."""
-    episodes: list[Episode] = []
-    for file in sorted(path.glob("*.parquet")) if path.is_dir() else [path]:
-        table = pq.read_table(file)
-        version = (table.schema.metadata or {}).get(b"rollproof.format_version", b"none").decode()
-        if version != str(FORMAT_VERSION):
-            raise ValueError(f"{file} has format version {version}, and this rollproof reads version {FORMAT_VERSION}.")
-        validate(table)
-        episodes += map(_from_row, table.to_pylist())
-    return episodes
+    files = sorted(path.glob("*.parquet")) if path.is_dir() else [path]
+    return [from_row(row) for file in files for row in read_table(file).to_pylist()]
+
+
+def read_table(file: Path) -> Any:
+    """One file, validated, in today's columns."""
+    table = pq.read_table(file)
+    version = (table.schema.metadata or {}).get(b"rollproof.format_version", b"none").decode()
+    if version == "1":  # it lacks the times and the count of reasoning tokens, which become null
+        table = pa.Table.from_pylist(
+            table.to_pylist(), TRAIN_COLUMNS if "tokens" in table.schema.names else EVAL_COLUMNS
+        )
+    elif version != str(FORMAT_VERSION):
+        raise ValueError(f"{file} has format version {version}, and this rollproof reads up to {FORMAT_VERSION}.")
+    validate(table)
+    return table
 
 
 def _to_row(episode: Episode) -> dict[str, Any]:
@@ -69,7 +76,7 @@ def _message_to_row(node: Node) -> dict[str, Any]:
     return vars(node.message) | {"tool_calls": calls, "parent": node.parent, "agent": node.agent}
 
 
-def _from_row(row: dict[str, Any]) -> Episode:
+def from_row(row: dict[str, Any]) -> Episode:
     mode = TrainEpisode if "tokens" in row else EvalEpisode
     row |= {
         "task": json.loads(row["task"]),

@@ -34,6 +34,7 @@ EVAL_COLUMNS = pa.schema(
         "num_turns": _WHOLE,
         "response_tokens": _WHOLE,
         "seconds": _REAL,
+        "started": _REAL,
         "metrics": _NUMBERS,
         "counts": _NUMBERS,
         "tools": _TEXT,
@@ -53,6 +54,9 @@ EVAL_COLUMNS = pa.schema(
             response_tokens=_WHOLE,
             max_tokens=_WHOLE,
             forked=pa.bool_(),
+            reasoning_tokens=_WHOLE,
+            started=_REAL,
+            seconds=_REAL,
         ),
     },
     metadata={"rollproof.format_version": str(FORMAT_VERSION)},
@@ -71,6 +75,7 @@ TRAIN_COLUMNS = pa.schema(
                 logprobs=_LOGPROBS,
                 trainer_logprobs=_LOGPROBS,
                 engine_prompt_ids=_IDS,
+                routed_experts=_TEXT,
             ),
         ),
     ],
@@ -99,7 +104,7 @@ def _tokens_match_calls(frame: pd.DataFrame) -> list[bool]:
 
 
 def _schema(columns: Any, *rules: pandera.Check) -> pandera.DataFrameSchema:
-    optional = {"reward", "error", "truncation_cause", "train_reward", "advantage"}
+    optional = {"reward", "error", "truncation_cause", "train_reward", "advantage", "response_tokens", "started"}
     values = {
         "reward": pandera.Check.in_range(float("-inf"), float("inf"), include_min=False, include_max=False),
         "truncation_cause": pandera.Check.isin(CAUSES),

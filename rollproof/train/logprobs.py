@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
+from rollproof.train.masking import tree_arguments
 from rollproof.train.packing import Row
 
 CHUNK_LOGITS = 2**25
@@ -33,8 +34,8 @@ def predicting_states(model: Any, row: Row) -> Tensor:
     hidden: Tensor = model.get_decoder()(
         input_ids=torch.tensor([row.ids], device=device),
         position_ids=torch.tensor([row.positions], device=device),
-        attention_mask=None if row.is_chain else _tree_mask(row, model.dtype, device),
         use_cache=False,
+        **tree_arguments(model, row),
     ).last_hidden_state[0]
     return hidden[torch.tensor(row.predictors, device=device)]
 
@@ -49,10 +50,3 @@ def head_logits(model: Any, states: Tensor) -> Tensor:
     if cap := getattr(config, "final_logit_softcapping", None):
         logits = (logits / cap).tanh() * cap
     return logits
-
-
-def _tree_mask(row: Row, dtype: torch.dtype, device: torch.device) -> Tensor:
-    """Additive, [1, 1, query, key]."""
-    index = torch.arange(len(row.ids), device=device)
-    hidden = (index > index[:, None]) | (torch.tensor(row.ends, device=device) <= index[:, None])
-    return torch.zeros(hidden.shape, dtype=dtype, device=device).masked_fill_(hidden, -torch.inf)[None, None]

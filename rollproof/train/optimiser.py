@@ -8,12 +8,17 @@ import torch
 from torch import Tensor
 
 from rollproof.models import sample_of
+from rollproof.train.shards import local, summed
+
+_MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
 class MasterAdamW:
+    """Under FSDP2, masters, gradients and moments are this rank's parts, as plain tensors."""
+
     def __init__(self, parameters: Iterable[Tensor], max_grad_norm: float) -> None:
         # A parameter that is already fp32 shares its memory with its master.
-        self.masters = {parameter: parameter.detach().float() for parameter in parameters if parameter.requires_grad}
+        self.masters = {parameter: local(parameter).float() for parameter in parameters if parameter.requires_grad}
         self._max_grad_norm = max_grad_norm
         self._adam = torch.optim.AdamW(self.masters.values(), betas=(0.9, 0.99), weight_decay=0, fused=True)
         for parameter, master in self.masters.items():
@@ -25,16 +30,19 @@ class MasterAdamW:
 
         If the norm is not finite, nothing changes.
         """
-        norm, moved = torch.nn.utils.clip_grad_norm_(self.masters.values(), self._max_grad_norm), None
         gradients = {master: master.grad for master in self.masters.values() if master.grad is not None}
+        like, moved = next(iter(self.masters)), None
+        norm = summed(torch.nn.utils.get_total_norm(gradients.values()).double().square(), like).sqrt().float()
         if norm.isfinite() and gradients:
+            torch.nn.utils.clip_grads_with_norm_(gradients, self._max_grad_norm, norm)
             before, pushed = sample_of(gradients), sample_of(gradients.values()).abs() > self._adam.defaults["eps"]
             self._adam.param_groups[0]["lr"] = lr
             self._adam.step()
             for parameter, master in self.masters.items():
-                parameter.detach().copy_(master)
-            if pushed.any():
-                moved = float((sample_of(gradients) != before)[pushed].float().mean())
+                local(parameter).copy_(master)
+            counts = torch.stack([(sample_of(gradients) != before)[pushed].sum(), pushed.sum()])
+            changed, asked = summed(counts, like).tolist()
+            moved = changed / asked if asked else None
         self._adam.zero_grad()
         return float(norm), moved
 
@@ -42,26 +50,36 @@ class MasterAdamW:
     def magnified(self, factor: float) -> Iterator[None]:
         """The model as if the last step had been this many times as long."""
         group, kept = self._adam.param_groups[0], {}
-        for parameter, master in self.masters.items():
-            if factor != 1 and (state := self._adam.state.get(master)):
-                mean, square = (
-                    state[name] / (1 - beta ** float(state["step"]))
-                    for name, beta in zip(("exp_avg", "exp_avg_sq"), group["betas"], strict=True)
-                )
-                longer = master - (factor - 1) * group["lr"] * mean / (square.sqrt() + group["eps"])
-                kept[parameter], parameter.data = parameter.data, longer.to(parameter.dtype)
         try:
+            for parameter, master in self.masters.items():
+                if factor != 1 and (state := self._adam.state.get(master)):
+                    mean, square = (
+                        state[name] / (1 - beta ** float(state["step"]))
+                        for name, beta in zip(_MOMENTS, group["betas"], strict=True)
+                    )
+                    kept[parameter] = local(parameter).to("cpu", copy=True)
+                    local(parameter).copy_(master - (factor - 1) * group["lr"] * mean / (square.sqrt() + group["eps"]))
             yield
         finally:
             for parameter, data in kept.items():
-                parameter.data = data
+                local(parameter).copy_(data)
 
     def forget_moments(self) -> None:
         self._adam.state.clear()
 
+    def state_of(self, parameter: Tensor) -> dict[str, Tensor]:
+        """`master`, and after a step the moments and `step`."""
+        master = self.masters[parameter]
+        return {"master": master, **self._adam.state.get(master, {})}
+
+    def restore(self, parameter: Tensor, state: dict[str, Tensor]) -> None:
+        master = self.masters[parameter]
+        local(parameter).copy_(master.copy_(state["master"]))
+        self._adam.state[master] = {name: value for name, value in state.items() if name != "master"}
+
 
 def _accumulate(master: Tensor, parameter: Tensor) -> None:
     """Sum micro-batches in fp32, and free each bf16 gradient at once."""
-    gradient, parameter.grad = parameter.grad, None
-    assert gradient is not None
+    assert parameter.grad is not None
+    gradient, parameter.grad = local(parameter.grad), None
     master.grad = gradient.float() if master.grad is None else master.grad.add_(gradient)

@@ -1,6 +1,8 @@
 """Pack episodes as prefix trees, so that a group's prompt and an episode's history are computed once."""
 
+import bisect
 import itertools
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -49,6 +51,10 @@ class Row:
             reply.tokens.trainer_logprobs = list(itertools.islice(remaining, len(reply.tokens.sampled_ids)))
 
     @property
+    def recorded(self) -> list[float]:
+        return [logprob for reply in self.replies for logprob in reply.tokens.trainer_logprobs or ()]
+
+    @property
     def is_chain(self) -> bool:
         return self.positions[-1] == len(self.ids) - 1
 
@@ -70,19 +76,38 @@ def branches(episode: TrainEpisode) -> list[Branch]:
     return found
 
 
-def pack(episodes: Iterable[TrainEpisode], budget: int, attention_span: int) -> list[Row]:
-    """A branch that is longer than `budget`, or than the model's `attention_span`, gets a row of its own, uncut."""
-    trees: list[list[Branch]] = []
-    size, previous = 0, Branch([], [])
-    # In sorted order, a branch shares the most with the one before it.
-    for branch in sorted((branch for episode in episodes for branch in branches(episode)), key=lambda b: b.ids):
-        size += len(branch.ids) - shared_length(branch.ids, previous.ids)
-        if not trees or size > budget or max(len(branch.ids), len(previous.ids)) > attention_span:
-            trees.append([])
-            size = len(branch.ids)
-        trees[-1].append(branch)
-        previous = branch
-    return [_row(tree) for tree in trees]
+def pack(episodes: Iterable[TrainEpisode], budget: int, attention_span: int, ranks: int = 1) -> list[Row]:
+    """A branch that is longer than `budget`, or than the model's `attention_span`, gets a row of its own, uncut.
+
+    For several `ranks`, rows are as small as they can be without another round of passes, so that all have work.
+    """
+    # In sorted order, a branch shares the most with the one before it. Twins go by name, not by which ended first.
+    by_name = sorted(episodes, key=lambda episode: episode.episode_id)
+    ordered = sorted((branch for episode in by_name for branch in branches(episode)), key=lambda b: b.ids)
+    pairs = itertools.pairwise([Branch([], []), *ordered])
+    new_tokens = [len(branch.ids) - shared_length(branch.ids, previous.ids) for previous, branch in pairs]
+
+    def trees_of(most: int) -> list[list[Branch]]:
+        trees: list[list[Branch]] = []
+        size = 0
+        for branch, new in zip(ordered, new_tokens, strict=True):
+            size += new
+            if not trees or size > most or max(len(branch.ids), len(trees[-1][-1].ids)) > attention_span:
+                trees.append([])
+                size = len(branch.ids)
+            trees[-1].append(branch)
+        return trees
+
+    if ranks > 1:
+        passes = math.ceil(len(trees_of(budget)) / ranks) * ranks
+        budget = bisect.bisect_left(range(budget), True, key=lambda most: len(trees_of(most)) <= passes)
+    return [_row(tree) for tree in trees_of(budget)]
+
+
+def deal(rows: Iterable[Row], ranks: int) -> list[list[Row]]:
+    """Each rank's rows. Ranks wait for each other in every pass, so rows of about one size go side by side."""
+    largest_first = sorted(rows, key=lambda row: -len(row.ids))
+    return [largest_first[rank::ranks] for rank in range(ranks)]
 
 
 def _row(tree: list[Branch]) -> Row:

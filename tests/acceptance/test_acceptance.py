@@ -7,14 +7,12 @@ from statistics import fmean
 import pytest
 
 from flows.launch.compose import choices
-from tests.command import SNAP, Folder, needs_snap, smoke
+from tests.command import PLAIN_ENVS, SNAP, Folder, needs_snap, smoke
 
 pytestmark = pytest.mark.acceptance
 
 DEFAULT = ("wikispeedia", "rlm")
-OTHER_PAIRS = [
-    (env, harness) for env in choices()["env"] for harness in choices()["harness"] if (env, harness) != DEFAULT
-]
+OTHER_PAIRS = [(env, harness) for env in PLAIN_ENVS for harness in choices()["harness"] if (env, harness) != DEFAULT]
 HEALTHY = [(*DEFAULT, seed) for seed in range(5)] + [(*pair, seed) for pair in OTHER_PAIRS for seed in range(3)]
 
 

@@ -144,6 +144,7 @@ def bf16_masters(build, self, parameters, max_grad_norm):
 
 
 ENGINE_DIFFERS = ("logprobs_agree", "sampling_is_fair", "weights_synced")
+BF16 = "model.dtype=bfloat16"  # for a fault that hides in its rounding
 ONE_TENSOR = "model.layers.1.self_attn.k_proj.weight"
 
 FAULTS = {
@@ -226,7 +227,7 @@ FAULTS = {
     ),
     "one tensor is skipped": Fault("weights_synced", skipping(ONE_TENSOR), also=ENGINE_DIFFERS),
     "only the last load is skipped": Fault(
-        "weights_synced", loading(lambda new, old, number: old if number == 4 else new), ("train.lr=2e-5",)
+        "weights_synced", loading(lambda new, old, number: old if number == 4 else new), ("train.lr=2e-5", BF16)
     ),
     "the KV cache survives new weights": Fault(
         "weights_synced", wrapping(EmbeddedEngine, "load_weights", keep_the_cache), also=ENGINE_DIFFERS
@@ -235,8 +236,8 @@ FAULTS = {
         "packing_is_exact",
         wrapping(
             logprobs,
-            "_tree_mask",
-            lambda mask, row, *rest: mask(replace(row, ends=[len(row.ids)] * len(row.ids)), *rest),
+            "tree_arguments",
+            lambda arguments, model, row: arguments(model, replace(row, ends=[len(row.ids)] * len(row.ids))),
         ),
         also=(*ENGINE_DIFFERS, "update_follows_reward"),
     ),
@@ -244,7 +245,7 @@ FAULTS = {
         "gradients_finite", wrapping(trainer, "clipped_policy_loss", lambda loss, *rest: loss(*rest) * torch.inf)
     ),
     "master weights are bf16, and the step is 1e-6": Fault(
-        "updates_survive_rounding", wrapping(optimiser.MasterAdamW, "__init__", bf16_masters), ("train.lr=1e-6",)
+        "updates_survive_rounding", wrapping(optimiser.MasterAdamW, "__init__", bf16_masters), ("train.lr=1e-6", BF16)
     ),
     "the advantages have the wrong sign, and the step is tiny": Fault(
         "update_follows_reward", wrapping(loop, "assign_advantages", flip_advantages), ("train.lr=1e-6",)

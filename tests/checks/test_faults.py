@@ -2,10 +2,8 @@ import pytest
 
 from rollproof import audit
 from rollproof.checks.catalogue import RUN_CHECKS
-from rollproof.engine import vllm_weights
 from rollproof.paths import SHIPPED
-from tests.checks.faults import FAULTS, QWEN, REASONING, wrapping
-from tests.command import VLLM_PYTHON
+from tests.checks.faults import FAULTS, QWEN, REASONING
 
 MODELS = ["tiny", pytest.param("smollm2", marks=pytest.mark.acceptance)]
 
@@ -18,7 +16,7 @@ def failing(run):
 @pytest.mark.parametrize(
     "overrides",
     [
-        [],
+        ["model.dtype=bfloat16"],
         ["model.dtype=float32"],
         ["train.lora_rank=4", "train.lr=1e-5"],
         ["train.lr=1e-6"],
@@ -31,12 +29,15 @@ async def test_without_a_fault_every_check_passes(run_smoke, model, overrides):
     assert run.metrics["train/served_changed"] > 0
 
 
-@pytest.mark.parametrize("model", MODELS)
-@pytest.mark.parametrize("name", FAULTS)
+@pytest.mark.parametrize(
+    "name, model",
+    [(name, "tiny") for name, fault in FAULTS.items() if not fault.needs_real_model]
+    + [pytest.param(name, "smollm2", marks=pytest.mark.acceptance) for name in FAULTS],
+)
 async def test_a_planted_fault_is_caught_by_its_check(run_smoke, monkeypatch, name, model):
     fault = FAULTS[name]
     fault.plant(monkeypatch)
-    run = await run_smoke(*fault.overrides, model="smollm2" if fault.needs_real_model else model)
+    run = await run_smoke(*fault.overrides, model=model)
     finding = run.finding(fault.check)
     assert (finding["status"], run.summary["verdict"]) == (fault.status, fault.status), finding["detail"]
     assert failing(run) <= {fault.check, *fault.also}
@@ -62,16 +63,3 @@ async def test_a_template_that_strips_reasoning_is_reported_and_is_no_fault(run_
     run = await run_smoke(*REASONING)
     assert run.summary["verdict"] == "pass"
     assert "rewrote the history 4 times" in run.finding("template_extends")["detail"]
-
-
-@pytest.mark.servers
-async def test_without_its_cure_the_stale_output_head_is_caught_on_real_vllm(run_smoke, monkeypatch):
-    """The cure is to send a tied head under its own name too. With it, the default smoke passes on the same server."""
-
-    def as_a_checkpoint_is_saved(write, weights, folder):
-        write({name: tensor for name, tensor in weights.items() if name != "lm_head.weight"}, folder)
-
-    wrapping(vllm_weights, "write_weights", as_a_checkpoint_is_saved)(monkeypatch)
-    run = await run_smoke("engine=vllm", f"engine.python={VLLM_PYTHON}", model="smollm2")
-    print(run.finding("weights_synced")["detail"])
-    assert failing(run) == {"weights_synced"}

@@ -1,4 +1,4 @@
-"""What every engine must do, on SmolLM2-135M in bf16. vLLM is a real server, started by the product's launcher."""
+"""What every engine must do, on SmolLM2-135M. test_vllm_server.py runs these on its server too."""
 
 import asyncio
 import copy
@@ -9,37 +9,32 @@ import pytest
 import pytest_asyncio
 import torch
 
-from rollproof.config import Settings
-from rollproof.engine import vllm
+from flows.launch.compose import compose
 from rollproof.engine.embedded import EmbeddedEngine
 from rollproof.engine.interface import PromptTooLongError, Request
 from rollproof.episode import Message
+from rollproof.hub import fetch_checkpoint
 from rollproof.models import Checkpoint
-from tests.command import VLLM_PYTHON
-from tests.scripted import TOYBOX
 from tests.tiny import plain_logprobs
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 WINDOW, GAP = 256, 0.08
 
 
-@pytest_asyncio.fixture(
-    scope="module", loop_scope="module", params=["embedded", pytest.param("vllm", marks=pytest.mark.servers)]
-)
-async def engine(request, model_folder, renderer, tmp_path_factory):
-    # The checkpoint asks for sampling that no request does.
+@pytest.fixture(scope="module")
+def checkpoint(model_folder, tmp_path_factory):
+    """It asks for sampling that no request does."""
     folder = tmp_path_factory.mktemp("model")
     for file in model_folder.iterdir():
         if file.name != "generation_config.json":
             (folder / file.name).symlink_to(file)
     (folder / "generation_config.json").write_text('{"do_sample": true, "repetition_penalty": 5.0, "top_k": 2}')
-    checkpoint = Checkpoint(folder, "bfloat16", "cpu")
-    if request.param == "embedded":
-        started = EmbeddedEngine(checkpoint.load(), renderer.decode, 8, WINDOW)
-    else:
-        sections = {"engine": {"name": "vllm", "python": VLLM_PYTHON}, "limits": {"context_tokens": WINDOW}}
-        settings = Settings.model_validate({"env": TOYBOX, "sampling": {"max_tokens": 32}, **sections})
-        started = await vllm.start(settings, checkpoint, tmp_path_factory.mktemp("log") / "vllm.log", print)
+    return fetch_checkpoint(compose(["hardware=cpu", f"model.name={folder}"]))
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def engine(checkpoint, renderer):
+    started = EmbeddedEngine(checkpoint.load(), renderer.decode, 8, WINDOW)
     yield started
     await started.close()
 

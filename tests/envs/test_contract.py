@@ -102,4 +102,5 @@ for env in AlphabetSort(AlphabetSortOptions()), ReverseText(ReverseTextOptions()
 )
 def test_the_conf_file_and_the_manual_list_every_option(name: str, options: Any) -> None:
     assert OmegaConf.load(ROOT / f"conf/env/{name}.yaml").args == options().model_dump()
-    assert [key for key in options.model_fields if f"`{key}`" not in MANUAL] == []
+    manual = (ROOT / "docs/shipped-environments.md").read_text(encoding="utf-8")
+    assert [key for key in options.model_fields if f"`{key}`" not in manual] == []

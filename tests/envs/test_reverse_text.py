@@ -160,3 +160,8 @@ for args in {"max_texts": 2}, {"file": "test.*"}, {"file": "dev*"}, {"dataset": 
     assert "Set env.args.file to a pattern or a name, such as data/train-0.jsonl" in lines[2]
     assert lines[3].startswith("env.args.dataset: cannot open 'me/absent'")
     assert not any("train-1" in path for path in site.requests)
+
+
+def test_only_a_data_set_gets_the_hubs_token() -> None:
+    assert ReverseText.optional_secrets(ReverseTextOptions(dataset="me/texts")) == ["HF_TOKEN"]
+    assert ReverseText.optional_secrets(ReverseTextOptions(file="a.txt")) == []

@@ -142,7 +142,7 @@ def test_the_command_exits_2_before_anything_starts(overrides, message):
 
 
 def test_every_setting_is_in_the_manual():
-    manual = (SHIPPED / "docs/configuration.md").read_text()
+    manual = "".join(page.read_text() for page in SHIPPED.glob("docs/*.md"))
     sections = compose(["hardware=cpu"]).model_dump()
     keys = [f"{name}.{key}" for name, section in sections.items() if isinstance(section, dict) for key in section]
     assert [key for key in keys if f"`{key}`" not in manual and key.removesuffix(".name") not in GROUPS] == []

@@ -29,7 +29,7 @@ def default_run(tmp_path_factory):
 
 def test_the_default_smoke_passes_with_real_gradient_steps(default_run):
     run, output, _ = default_run
-    assert (run.summary["verdict"], run.summary["format_version"]) == ("pass", 1)
+    assert (run.summary["verdict"], run.summary["format_version"]) == ("pass", 2)
     assert max(run.history("train/grad_norm").values()) > 0
     episodes = run.episodes("train")
     assert [episode.task["distance"] for episode in episodes].count(2) == len(episodes) / 2
@@ -75,17 +75,18 @@ def test_prefect_has_the_flow_and_its_tasks(default_run):
     assert sum(name.startswith("roll_out") for name, _ in tasks) == 5
 
 
-def test_a_multirun_gives_each_run_its_verdict_and_exits_with_the_worst(tmp_path):
+def test_a_multirun_gives_each_run_its_verdict_and_exits_with_the_worst(tmp_path, tiny_folder):
     sweep = ["+env.args.grading=varied,flat,broken", f"run.dir={tmp_path}/${{env.args.grading}}", "train.lora_rank=4"]
-    status, output = smoke("-m", *TOY, *sweep)
+    status, output = smoke("-m", *TOY, *sweep, f"model.name={tiny_folder}", "train.lr=1e-3")
     varied, flat, broken = (Folder(tmp_path / name) for name in ("varied", "flat", "broken"))
     assert [run.summary["verdict"] for run in (varied, flat, broken)] == ["pass", "inconclusive", "fail"]
     assert (flat.checks["learning_signal"], broken.checks["errors_in_budget"]) == ("inconclusive", "fail")
     assert status == 1 and "the grader is broken" in " ".join(output.split())
 
 
-def test_an_inconclusive_run_exits_3_even_if_nobody_reads_its_output(tmp_path):
-    with start(*TOY, "train.steps=0", "+env.args.grading=flat", f"run.dir={tmp_path}") as process:
+def test_an_inconclusive_run_exits_3_even_if_nobody_reads_its_output(tmp_path, tiny_folder):
+    flat = ["train.steps=0", "+env.args.grading=flat", f"model.name={tiny_folder}"]
+    with start(*TOY, *flat, f"run.dir={tmp_path}") as process:
         process.stdout.close()
     assert (process.returncode, Folder(tmp_path).checks["learning_signal"]) == (3, "inconclusive")
 
@@ -118,18 +119,28 @@ def test_a_signal_keeps_finished_episodes_and_leaves_no_process(tmp_path, sent):
     assert [child for child in alive if child.status() != psutil.STATUS_ZOMBIE] == []
     run = Folder(tmp_path)
     assert 0 < len(run.episodes("eval")) < 140 and not (tmp_path / "summary.json").exists()
-    if sent != signal.SIGKILL:
-        assert (process.returncode, run.mlflow_run.info.status) == (4, "KILLED")
+    assert (process.returncode, run.mlflow_run.info.status) == (-sent if sent == signal.SIGKILL else 4, "KILLED")
 
 
 @pytest.mark.servers
-@pytest.mark.parametrize("graph", ["mini", pytest.param("snap", marks=needs_snap)])
-def test_the_default_smoke_passes_on_vllm(tmp_path, graph):
-    data = ["env.args.graph=snap", f"env.args.data_dir={SNAP}"] if graph == "snap" else []
-    status, _ = smoke("harness=rlm", "engine=vllm", f"engine.python={VLLM_PYTHON}", *data, f"run.dir={tmp_path}")
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        pytest.param([*TOY, "+env.args.turns=2"], id="small"),
+        pytest.param(["harness=rlm"], id="default", marks=pytest.mark.acceptance),
+        pytest.param(
+            ["harness=rlm", "env.args.graph=snap", f"env.args.data_dir={SNAP}"],
+            id="real graph",
+            marks=[pytest.mark.acceptance, needs_snap],
+        ),
+    ],
+)
+def test_a_smoke_of_the_real_model_passes_on_vllm(tmp_path, overrides):
+    status, _ = smoke(*overrides, "engine=vllm", f"engine.python={VLLM_PYTHON}", f"run.dir={tmp_path}")
     assert status == 0 and max(Folder(tmp_path).history("train/grad_norm").values()) > 0
     assert not [
         process
-        for process in psutil.process_iter(["cmdline"], ad_value=[])
-        if "vllm.entrypoints.cli.main" in process.info["cmdline"]
+        for process in psutil.process_iter(["cmdline", "environ"])
+        if "vllm.entrypoints.cli.main" in (process.info["cmdline"] or [])
+        and (process.info["environ"] or {}).get("ROLLPROOF_HOME") == str(home())  # another worker may have its own
     ]

@@ -1,17 +1,18 @@
-"""Every shipped environment under every harness: really installed, and played by its reference solution."""
+"""Every plain environment under every harness: really installed, and played by its reference solution."""
 
 import pytest
 
 from flows.launch.compose import choices, compose
 from rollproof import pins
 from rollproof.envhost.client import Environment
+from tests.command import PLAIN_ENVS
 from tests.scripted import play_all
 from tests.templates import renderer_for
 
 
 @pytest.mark.parametrize("template", [None, "qwen3_instruct_2507"])
 @pytest.mark.parametrize("harness", choices()["harness"])
-@pytest.mark.parametrize("env", choices()["env"])
+@pytest.mark.parametrize("env", PLAIN_ENVS)
 async def test_the_reference_solution_earns_full_reward_within_the_cpu_budgets(
     env, harness, template, model_folder, tmp_path
 ):

@@ -1,27 +1,19 @@
-"""The real Monty sandbox, driven by scripted replies."""
+"""What holds under both real sandboxes, driven by scripted replies."""
 
-import socket
-
-import psutil
 import pytest
 
+from tests.harness.repls import outputs, playing
 from tests.scripted import ScriptedEngine, block, call, play_all, said, words
 
-TOOLS = {"kind": "tools"}
+
+@pytest.fixture(params=["monty", pytest.param("cpython", marks=pytest.mark.servers)])
+def repl(request):
+    return request.param
 
 
 @pytest.fixture
-def rlm(play):
-    def run(replies, task=TOOLS, harness=None, **options):
-        return play(replies, task, harness={"name": "rlm", **(harness or {})}, **options)
-
-    return run
-
-
-async def outputs(rlm, *codes, **options):
-    episode = await rlm([*map(block, codes), "Done."], **options)
-    assert episode.error is None
-    return said(episode, "tool")
+def rlm(play, repl):
+    return playing(play, repl)
 
 
 async def test_state_persists_and_output_and_the_last_expression_come_back(rlm):
@@ -75,22 +67,6 @@ async def test_a_template_with_tools_gets_the_one_python_tool(rlm, qwen):
     assert (episode.metrics, episode.counts["parse_errors"]) == ({"total": 2, "replies": 1}, 2)
 
 
-async def test_code_reaches_no_file_process_variable_or_socket(rlm, tmp_path, monkeypatch):
-    (secret := tmp_path / "secret").write_text("hunter2")
-    monkeypatch.setenv("SECRET", "hunter2")
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        shown = await outputs(
-            rlm,
-            f"open('{secret}').read()",
-            f"from pathlib import Path\nPath('{tmp_path}/new').write_text('x')",
-            "import os\nos.getenv('SECRET')",
-            f"import subprocess\nsubprocess.run(['touch', '{tmp_path}/new'])",
-            f"import socket\nsocket.create_connection({server.getsockname()})",
-        )
-    assert all("Error" in text and "hunter2" not in text for text in shown), shown
-    assert not (tmp_path / "new").exists()
-
-
 @pytest.mark.parametrize(
     "code, error",
     [
@@ -101,7 +77,6 @@ async def test_code_reaches_no_file_process_variable_or_socket(rlm, tmp_path, mo
         ("x = [1]\nfor _ in range(60): x = [x, x]\nx", "Error"),
         ("x = [1]\nfor _ in range(60): x = [x, x]\necho(x)", "Error"),
         ("def f(): f()\nf()", "RecursionError"),
-        ("import time\ntime.sleep(10**6)\n1 / 0", "ZeroDivisionError"),
     ],
 )
 async def test_time_memory_and_output_are_limited_and_the_episode_goes_on(rlm, code, error):
@@ -110,18 +85,6 @@ async def test_time_memory_and_output_are_limited_and_the_episode_goes_on(rlm, c
     )
     assert error in first and len(first) < 500
     assert second == "Hello."
-
-
-async def test_a_worker_that_is_killed_is_an_error(rlm, renderer):
-    def reply(prompt):
-        if "(no output)" in prompt:
-            for child in psutil.Process().children(recursive=True):
-                if "monty" in child.name():
-                    child.kill()
-        return block("x = 1")
-
-    episode = await rlm(reply)
-    assert episode.reward is None and "sandbox crashed" in episode.error
 
 
 async def test_sub_agents_are_fresh_branches_of_the_same_episode(rlm, renderer):
@@ -144,11 +107,11 @@ async def test_sub_agents_are_fresh_branches_of_the_same_episode(rlm, renderer):
     assert sorted(recorded) == sorted(request.prompt_ids for request in engine.requests)
 
 
-async def test_nested_agents_do_not_wait_for_each_others_workers(toybox, renderer):
+async def test_nested_agents_do_not_wait_for_each_others_workers(toybox, renderer, repl):
     def reply(prompt):
         return "Done." if prompt.count("<|im_start|>user") > 1 else block("rlm_batch(['a', 'b'])")
 
-    options = {"harness": {"name": "rlm", "depth": 2}, "environment": toybox, "renderer": renderer}
+    options = {"harness": {"name": "rlm", "repl": repl, "depth": 2}, "environment": toybox, "renderer": renderer}
     episodes = await play_all(reply, [{}] * 6, **options)
     assert [(episode.counts["sub_agents"], episode.truncated) for episode in episodes] == [(6, False)] * 6
 
@@ -211,3 +174,17 @@ async def test_random_numbers_follow_the_episodes_seed(rlm):
     code = "import random\nrandom.random()"
     first = await outputs(rlm, code, code)
     assert first[0] != first[1] and await outputs(rlm, code, code) == first
+
+
+async def test_past_a_limit_the_repl_is_new_and_the_model_is_told(rlm):
+    episode = await rlm(
+        [*map(block, ["x = 1", "print('a'); echo('b' * 2**20)", "x", "len(echo('\"' * 500_000))"]), "."]
+    )
+    _, stopped, gone, allowed = said(episode, "tool")
+    assert stopped.startswith("a\nError: a call's arguments are over") and stopped.endswith("its variables are gone.")
+    assert (gone[:9], allowed, episode.counts["code_errors"]) == ("NameError", "500000", 2)
+
+
+async def test_waiting_for_a_sub_agent_is_not_the_codes_time(rlm, renderer):
+    engine = ScriptedEngine([block("rlm('a')"), "Hi.", "Done."], renderer, delay=0.7)
+    assert said(await rlm(engine, harness={"code_seconds": 0.5}), "tool") == ["Hi."]

@@ -29,13 +29,30 @@ def write_package(folder: Path, *dependencies: str) -> Path:
     return folder
 
 
-def pin_of(folder: Path) -> Pin:
-    return resolve(EnvSettings(entry="tiny:Tiny", path=str(folder)))
+def settings_of(folder: Path, **settings) -> EnvSettings:
+    return EnvSettings(entry="tiny:Tiny", path=str(folder), **settings)
 
 
-def value_in(installation: Installation) -> int:
-    return int(subprocess.check_output([installation.python, "-I", "-c", "import envkit, tiny; print(tiny.VALUE)"]))
+def pin_of(folder: Path, **settings) -> Pin:
+    return resolve(settings_of(folder, **settings))
+
+
+def value_in(installation: Installation, module: str = "tiny") -> int:
+    code = f"import importlib.util, {module}; assert importlib.util.find_spec('envkit'); print({module}.VALUE)"
+    return int(subprocess.check_output([installation.python, "-I", "-c", code]))
 
 
 def snapshot(folder: Path) -> dict[Path, int]:
     return {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
+
+
+def write_module(folder: Path, name: str, *dependencies: str, value: int = 1, more: str = "") -> Path:
+    """With uv's own backend, which builds in milliseconds."""
+    (folder / "src" / name).mkdir(parents=True, exist_ok=True)
+    (folder / "src" / name / "__init__.py").write_text(f"VALUE = {value}\n")
+    (folder / "pyproject.toml").write_text(
+        f'[project]\nname = "{name}"\nversion = "1.0"\nrequires-python = ">=3.11"\n'
+        f"dependencies = {list(dependencies)!r}\n{more}\n"
+        '[build-system]\nrequires = ["uv_build"]\nbuild-backend = "uv_build"\n'
+    )
+    return folder

@@ -20,6 +20,12 @@ def commit_all(repository: Path) -> str:
     return git(repository, "rev-parse", "HEAD")
 
 
+def repository(folder: Path) -> str:
+    """Make the folder a repository on the branch main, and return its first commit."""
+    git(folder, "init", "--quiet", "--initial-branch=main")
+    return commit_all(folder)
+
+
 @dataclass(frozen=True)
 class Superproject:
     root: Path
@@ -35,8 +41,7 @@ def superproject(folder: Path, package: Path, subdirectory: str = "", initialise
     """Commit a copy of `package` to a new repository, and make that the submodule `envs/pinned` of another."""
     upstream, root = folder / "upstream", folder / "superproject"
     content.copy(package, upstream / subdirectory)
-    git(upstream, "init", "--quiet")
-    commit = commit_all(upstream)
+    commit = repository(upstream)
     git(folder, "init", "--quiet", root)
     git(root, "submodule", "--quiet", "add", "../upstream", "envs/pinned")
     commit_all(root)

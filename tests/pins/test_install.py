@@ -11,9 +11,11 @@ import pytest
 from rollproof.config import EnvSettings
 from rollproof.errors import ConfigError, RunError
 from rollproof.paths import SHIPPED
-from rollproof.pins import content, install, installed, installer, pin_requirement, resolve
+from rollproof.pins import InstallError, content, install, installed, installer, pin_requirement, resolve
 from tests.pins.packages import pin_of, snapshot, value_in, write_package
 from tests.pins.repos import commit_all, git, superproject
+
+pytestmark = pytest.mark.usefixtures("own_home")
 
 HANGS_ONCE = """\
 import os, pathlib, time, setuptools
@@ -25,28 +27,22 @@ setuptools.setup()
 """
 
 
-@pytest.fixture(autouse=True)
-def home(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Path:
-    monkeypatch.setenv("ROLLPROOF_HOME", str(tmp_path / "a home"))
-    return tmp_path / "a home"
-
-
 @pytest.fixture
 def package(tmp_path: Path) -> Path:
     return write_package(tmp_path / "tiny", "rollproof-envkit")
 
 
-def test_a_folder_is_installed_once_and_again_after_an_edit(package: Path, home: Path) -> None:
+def test_a_folder_is_installed_once_and_again_after_an_edit(package: Path, own_home: Path) -> None:
     pin, source = pin_of(package), snapshot(package)
     assert installed(pin) is None
-    assert not home.exists()
+    assert not own_home.exists()
     with ThreadPoolExecutor() as racers:
         first, second = racers.map(install, [pin, pin])
     assert {"tiny==1.0", "rollproof-envkit==0.1.0"} < set(first.packages)
     assert snapshot(package) == source
-    state = snapshot(home)
+    state = snapshot(first.python.parents[2])
     assert first == second == installed(pin) == install(pin_of(package))
-    assert snapshot(home) == state
+    assert snapshot(first.python.parents[2]) == state
 
     (package / "tiny.py").write_text("VALUE = 2\n")
     assert (value_in(install(pin_of(package))), value_in(first)) == (2, 1)
@@ -80,7 +76,7 @@ def test_an_uninitialised_submodule_is_fetched_at_its_pin(package: Path, tmp_pat
     before = snapshot(project.root)
     assert value_in(install(pin_of(project.package))) == 1
     assert snapshot(project.root) == before
-    with pytest.raises(ConfigError, match=r"env\.path \(packages of its submodule.* no pyproject"):
+    with pytest.raises(ConfigError, match=rf"env\.path=.*packages has no pyproject.toml at {project.commit[:12]}"):
         install(pin_of(project.package.parent))
 
 
@@ -98,7 +94,7 @@ def test_an_initialised_submodule_needs_no_remote_and_gives_only_committed_files
 def test_a_commit_that_was_never_pushed_is_named(package: Path, tmp_path: Path) -> None:
     project = superproject(tmp_path, package, initialised=False)
     git(project.root, "update-index", "--cacheinfo", f"160000,{'1' * 40},envs/pinned")
-    with pytest.raises(RunError, match=f"could not fetch commit {'1' * 40} of .*upstream"):
+    with pytest.raises(ConfigError, match=f"{'1' * 40} is no commit, tag or branch of .*upstream"):
         install(pin_of(project.package))
 
 
@@ -111,7 +107,7 @@ def test_a_requirement_gets_envkit_only_as_an_environment() -> None:
 
 def test_a_conflict_gives_the_resolvers_reason(tmp_path: Path) -> None:
     pin = pin_of(write_package(tmp_path / "tiny", "pydantic<2"))
-    with pytest.raises(RunError, match=r"(?s)could not install tiny.*pydantic<2"):
+    with pytest.raises(InstallError, match=r"(?s)could not install tiny.*pydantic<2"):
         install(pin)
     assert installed(pin) is None
 

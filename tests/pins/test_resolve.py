@@ -25,7 +25,7 @@ def add_litter(folder: Path) -> None:
 
 
 def follow_advice(folder: Path, which: int) -> None:
-    with pytest.raises(ConfigError, match=r"env\.path") as error:
+    with pytest.raises(ConfigError, match=r"env\.path.*Restore it with .* env\.rev=worktree") as error:
         pin_of(folder)
     command = re.findall(r"`(.*?)`", str(error.value))[which]
     identity = "git -c user.name=Test -c user.email=test@example.invalid"
@@ -86,6 +86,14 @@ def test_a_folder_beside_a_submodule_is_a_folder(package: Path, tmp_path: Path) 
     assert pin_of(write_package(project.root / "envs/pinned-too")).kind == "folder"
 
 
+def test_an_installed_package_is_a_folder_whatever_is_around_it(package: Path, tmp_path: Path) -> None:
+    project = superproject(tmp_path, package)
+    shipped = write_package(project.submodule / ".venv/lib/python3.11/site-packages/envs/tiny")
+    assert pin_of(shipped).describe() == pin_of(package).describe()
+    with pytest.raises(ConfigError, match=r"env\.rev needs a git repository"):
+        pin_of(shipped, rev="HEAD")
+
+
 def test_a_git_hooks_variables_do_not_redirect_it(
     package: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
 ) -> None:
@@ -131,6 +139,7 @@ def test_a_relative_url_follows_the_origin_without_its_credentials(
 ) -> None:
     project = superproject(tmp_path, package, initialised=False)
     git(project.root, "remote", "set-url", "origin", origin)
+    git(project.root, "clone", "--quiet", project.upstream, project.submodule)
     pin = pin_of(project.package)
     assert pin.describe()["repository"] == repository
     assert "secret" not in repr(pin)

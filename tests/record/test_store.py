@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from rollproof.episode import EvalEpisode, TrainEpisode
+from rollproof.episode import EvalEpisode, Message, Node, TrainEpisode
 from rollproof.errors import EpisodeError
 from rollproof.store import batch as batches
 from rollproof.store.files import read_episodes, write_episodes
@@ -97,3 +97,17 @@ def test_files_of_format_1_still_open_whole(renderer, store, mode):
     assert won.task["target"] in reply
     if mode is TrainEpisode:
         assert renderer.decode(won.ids(1)).endswith(f"{reply}<|im_end|>")
+
+
+@pytest.mark.parametrize("kind", [batches.Batch, batches.Stream])
+def test_a_file_of_long_episodes_is_closed_early_and_not_written_again(tmp_path, monkeypatch, kind):
+    monkeypatch.setattr(batches, "FILE_CHARS", 100)
+    batch, first = kind(tmp_path, "train", 1), tmp_path / "episodes/train/00001-train-0000.parquet"
+    for number in range(5):
+        batch.episodes.append(episode(reward=1.0, name=str(number)))
+        batch.episodes[-1].messages = [Node(Message("user", "x" * 60), None, "main")]
+        batch.save()
+        if number == 1:
+            closed = first.stat().st_mtime_ns
+    stored = [[each.episode_id for each in read_episodes(file)] for file in sorted(first.parent.iterdir())]
+    assert stored == [["0", "1"], ["2", "3"], ["4"]] and first.stat().st_mtime_ns == closed

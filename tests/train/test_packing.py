@@ -3,7 +3,7 @@ import sys
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rollproof.train.packing import pack
+from rollproof.train.packing import deal, pack
 from tests.tiny import episode
 
 IDS = st.lists(st.integers(0, 2), min_size=1, max_size=5)  # few values, so that prefixes often coincide
@@ -20,10 +20,15 @@ def episodes(draw):
 
 
 @settings(derandomize=True, deadline=None, max_examples=300)
-@given(st.lists(episodes(), min_size=1, max_size=5), st.integers(1, 60), st.sampled_from([0, 8, sys.maxsize]))
-def test_each_sampled_id_is_predicted_once_from_exactly_the_context_it_was_sampled_in(batch, budget, span):
+@given(
+    st.lists(episodes(), min_size=1, max_size=5),
+    st.integers(1, 60),
+    st.sampled_from([0, 8, sys.maxsize]),
+    st.integers(1, 4),
+)
+def test_each_sampled_id_is_predicted_once_from_exactly_the_context_it_was_sampled_in(batch, budget, span, ranks):
     contexts = {}
-    for row in pack(batch, budget, span):
+    for row in pack(batch, budget, span, ranks):
         assert len(row.ids) <= budget or row.is_chain
         assert max(row.positions) < span or row.is_chain
         predictors = iter(row.predictors)
@@ -47,3 +52,12 @@ def test_a_groups_prompt_and_an_episodes_history_are_computed_once():
     group = [episode((prompt, [first, 7, 7]), ([8] * 10, [9, 9])) for first in range(200, 208)]
     (row,) = pack(group, 4096, sys.maxsize)
     assert len(row.ids) == 100 + 8 * (3 + 10 + 1)
+
+
+def test_every_rank_gets_an_even_share_even_of_a_batch_that_fits_one_row():
+    batch = [episode(([group] * 50, [first] * 40)) for group in range(4) for first in range(10, 18)]
+    assert len(pack(batch, 4096, sys.maxsize)) == 1
+    for budget, rounds in ((4096, 1), (300, 2)):
+        hands = deal(pack(batch, budget, sys.maxsize, ranks=4), 4)
+        sizes = [sum(len(row.ids) for row in hand) for hand in hands]
+        assert [len(hand) for hand in hands] == [rounds] * 4 and min(sizes) == max(sizes)

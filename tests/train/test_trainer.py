@@ -3,7 +3,6 @@
 import copy
 import gc
 import math
-import random
 import weakref
 
 import pytest
@@ -15,28 +14,7 @@ from rollproof.train import logprobs
 from rollproof.train.loss import clipped_policy_loss
 from rollproof.train.trainer import Trainer
 from tests.tiny import DEVICES, VOCABULARY, episode, plain_logprobs, tiny_model
-
-TEMPERATURE, CLIP = 0.7, 0.2
-
-
-def batch():
-    """Two groups, with shared prompts, shared first tokens, twins, several turns, a fork and a sub-agent."""
-    rng = random.Random(0)
-
-    def ids(count):
-        return [rng.randrange(VOCABULARY) for _ in range(count)]
-
-    system = ids(6)
-    first, second = system + ids(9), system + ids(4)
-    return [
-        episode((first, [5, 6, 7, 2]), (ids(5), ids(3)), (ids(2), ids(4)), advantage=0.75),
-        episode((first, [5, 6, 9]), (ids(7), ids(2), 0, 16), advantage=-0.5),
-        episode((first, [2]), advantage=-0.125),
-        episode((first, [2]), advantage=-0.125),
-        episode((second, ids(6)), (system + ids(3), ids(5), None), (ids(3), ids(2), 0), advantage=0.5, group=1),
-        episode((second, ids(8)), advantage=-0.5, group=1),
-        episode((second, ids(3)), advantage=0.0, group=1),
-    ]
+from tests.train.batches import CLIP, MIXTURE, TEMPERATURE, batch
 
 
 def padded_gradient(model, episodes):
@@ -76,6 +54,7 @@ def trainer_for(model, **options):
     "kind, changes",
     [
         ("qwen3", {}),
+        ("qwen3_moe", MIXTURE),
         ("llama", {"tie_word_embeddings": True, "attention_dropout": 0.5}),
         ("mistral", {"sliding_window": 20}),
         ("granite", {"logits_scaling": 4.0}),

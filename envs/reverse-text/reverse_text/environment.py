@@ -62,6 +62,10 @@ class ReverseText(Environment[ReverseTextOptions]):
             self._source = options.file
             self.texts = self._read([Path(options.file).expanduser()])
 
+    @classmethod
+    def optional_secrets(cls, options: ReverseTextOptions) -> list[str]:
+        return ["HF_TOKEN"] if options.dataset else []
+
     def tasks(self, split: Split, count: int, seed: int) -> list[Task]:
         rng = random.Random(f"{split} {seed}")
         texts = self._choose(split, count, rng) if self.texts else self._generate(split, count, rng)

@@ -7,7 +7,7 @@ from pathlib import Path
 from huggingface_hub import dataset_info, hf_hub_download
 
 from envkit import OptionsError
-from reverse_text.files import READERS
+from envkit.rows import READERS
 
 
 def dataset_files(dataset: str, revision: str | None, pattern: str) -> tuple[str, Iterator[Path]]:

@@ -1,18 +1,24 @@
 """Reads SNAP's file format, from a folder or straight out of an archive."""
 
 import hashlib
+import io
 import json
 import tarfile
+import unicodedata
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from typing import IO
 
 from envkit import OptionsError
 from wikispeedia.download import GRAPH_ARCHIVE, TEXT_ARCHIVE, download
 from wikispeedia.graph import Graph, title_of
 
 MINI = Path(__file__).parent / "mini"
+MAX_BYTES = 256 * 2**20
+MAX_ARTICLES = 20_000
+"""The distances take memory by its square."""
 
 
 @dataclass(frozen=True)
@@ -57,16 +63,29 @@ def _read(source: Path, *patterns: str) -> dict[str, str]:
     """File name to text. An archive's members are only read: nothing is extracted to disk."""
     try:
         if source.is_dir():
-            return {path.name: path.read_bytes().decode("utf-8-sig") for glob in patterns for path in source.glob(glob)}
-        files = {}
+            paths = [path for glob in patterns for path in source.glob(glob)]
+            _ensure_small(source, sum(path.stat().st_size for path in paths))
+            return {path.name: _text(path.open("rb")) for path in paths}
+        files, size = {}, 0
         with tarfile.open(source) as archive:
             for member in archive:
-                path = PurePosixPath(member.name)
+                path, size = PurePosixPath(member.name), size + member.size
+                _ensure_small(source, size)
                 if member.isfile() and any(map(path.match, patterns)) and (file := archive.extractfile(member)):
-                    files[path.name] = file.read().decode("utf-8-sig")
+                    files[path.name] = _text(file)
         return files
     except (OSError, EOFError, UnicodeError, tarfile.TarError, zlib.error) as error:
         raise OptionsError(f"env.args.data_dir: cannot read {source}: {error}. Replace it with a good copy.") from error
+
+
+def _ensure_small(source: Path, size: int) -> None:
+    if size > MAX_BYTES:
+        raise OptionsError(f"env.args.data_dir: {source} holds over {MAX_BYTES >> 20} MiB, which is the limit.")
+
+
+def _text(file: IO[bytes]) -> str:
+    with io.TextIOWrapper(file, "utf-8-sig") as text:
+        return unicodedata.normalize("NFC", text.read())
 
 
 def _parse_links(files: dict[str, str], source: Path) -> dict[str, list[str]]:
@@ -77,9 +96,11 @@ def _parse_links(files: dict[str, str], source: Path) -> dict[str, list[str]]:
         return ((number, line) for number, line in lines if line and not line.startswith("#"))
 
     titles = {name: title_of(name) for _, name in rows("articles.tsv")}
+    if len(titles) > MAX_ARTICLES:
+        raise OptionsError(f"env.args.data_dir: {source} has over {MAX_ARTICLES:,} articles, which is the limit.")
     links: dict[str, list[str]] = {title: [] for title in titles.values()}
     for number, line in rows("links.tsv"):
-        page, _, link = line.partition("\t")
+        page, _, link = map(str.strip, line.partition("\t"))
         if page not in titles or link not in titles:
             raise OptionsError(
                 f"env.args.data_dir: line {number} of links.tsv in {source} is {line!r}. "

@@ -65,13 +65,14 @@ class Batch:
 
         # Decoding spans attend in one call over the cache as it lies, unless most of that would be idle slots.
         decoding = [index for index, span in enumerate(spans) if len(span.ids) == 1]
-        self._width = max((spans[index].slot + 1 for index in decoding), default=0)
+        self._first = min((spans[index].slot for index in decoding), default=0)
+        self._width = max((spans[index].slot + 1 for index in decoding), default=0) - self._first
         together = decoding if len(decoding) * 4 > self._width else []
         self._apart = [
             (span, end) for i, (span, end) in enumerate(zip(spans, ends.tolist(), strict=True)) if i not in together
         ]
         self._rows = self.last_rows[together]
-        self._row_slots = self._slots[self._rows]
+        self._row_slots = self._slots[self._rows] - self._first
         last_visible = self.positions.new_zeros(self._width).index_copy(0, self._row_slots, self.positions[self._rows])
         reach = max((spans[index].end for index in together), default=0)
         self._visible = (torch.arange(reach, device=device) <= last_visible[:, None])[:, None, None]
@@ -88,7 +89,7 @@ class Batch:
         if len(self._rows):
             queries = query.new_zeros(self._width, heads, dim)
             queries[self._row_slots] = query[0].transpose(0, 1)[self._rows]
-            window = slice(self._width), slice(None), slice(self._visible.shape[-1])
+            window = slice(self._first, self._first + self._width), slice(None), slice(self._visible.shape[-1])
             # The query heads that share a KV head stand in the token dimension, so the cache is read once.
             grouped = queries.view(self._width, keys.shape[1], -1, dim)
             attended = scaled_dot_product_attention(grouped, keys[window], values[window], self._visible, scale=scale)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from rollproof.engine.embedded.cache import ATTENTION, Batch
+from rollproof.engine.embedded.linear import speed_up_decoding
 from rollproof.engine.embedded.scheduler import Scheduler, Sequence
 from rollproof.engine.interface import PromptTooLongError, Request, SampledText, SampledTokens
 from rollproof.episode import Finish
@@ -32,6 +33,7 @@ class EmbeddedEngine:
         if model.config._attn_implementation != ATTENTION:
             raise ConfigError(f"engine=embedded cannot replace {config.model_type}'s attention. Use engine=vllm.")
         keep_residuals_in_fp32(model)
+        speed_up_decoding(model)
         self._model, self._decode = model.eval().requires_grad_(False), decode
         self._slots, self._context_tokens = slots, context_tokens
         self._scheduler = Scheduler(slots)

@@ -8,6 +8,7 @@ from planted import faults, healthy
 
 class PlantedOptions(Options):
     variant: str = "Adding"
+    provenance: dict[str, str] | None = None
 
 
 class Planted(Environment[PlantedOptions]):
@@ -20,6 +21,9 @@ class Planted(Environment[PlantedOptions]):
         data = self.variant.data(split)
         random.Random(seed).shuffle(data)
         return [Task(each) for each in data[:count]]
+
+    def provenance(self):
+        return self.options.provenance or {}
 
     def start(self, task):
         return self.variant(task.data["goal"])

@@ -1,0 +1,6 @@
+defaults:
+  - base
+  - optional preset/audit: ${env}
+  - _self_
+
+flow: audit

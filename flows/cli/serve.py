@@ -1,0 +1,5 @@
+"""`rollproof serve`"""
+
+from flows.serve import main
+
+__all__ = ["main"]

@@ -1,0 +1,26 @@
+"""Running a flow so that it can be stopped cleanly."""
+
+import asyncio
+import gc
+from collections.abc import Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from rollproof.report.terminal import say
+
+Result = TypeVar("Result")
+
+
+def run_until_stopped(work: Coroutine[Any, Any, Result]) -> Result:
+    """A signal or Cancel raises in the main thread. On another, that arrives at an `await`, not in mid-write."""
+    loop = asyncio.new_event_loop()
+    task = loop.create_task(work)
+    running = ThreadPoolExecutor(1, "flow").submit(loop.run_until_complete, task)
+    try:
+        return running.result()
+    finally:
+        if not running.done():
+            say("Stopping...")
+            loop.call_soon_threadsafe(task.cancel)
+            running.exception()
+        gc.collect()  # the next run needs this one's memory

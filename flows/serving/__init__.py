@@ -1,0 +1,1 @@
+"""What `flows.serve` keeps running: the two UIs, and the deployments behind the forms."""
