@@ -1,0 +1,1 @@
+"""The other side of each comparison. Nothing here imports rollproof."""
