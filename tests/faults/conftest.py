@@ -1,0 +1,19 @@
+import asyncio
+
+import pytest
+
+from tests.faults.stages import of_home, sit, striking, survivors
+
+
+@pytest.fixture(scope="session")
+def unbroken(prefect_server, tiny_folder, tmp_path_factory):
+    """The run that nothing happened to, although its environment prints all the time."""
+    with striking([], None):
+        return asyncio.run(sit(tiny_folder, tmp_path_factory.mktemp("unbroken")))
+
+
+@pytest.fixture
+def nothing_left(home, prefect_server):
+    before = set(of_home(home))
+    yield
+    assert [process.cmdline() for process in survivors(set(of_home(home)) - before)] == []
