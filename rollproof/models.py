@@ -1,6 +1,8 @@
 """Loading a transformers model, for the trainer and the embedded engine alike."""
 
 import asyncio
+import ctypes
+import platform
 import sys
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +15,8 @@ from transformers import AutoModelForCausalLM, PreTrainedConfig
 
 Result = TypeVar("Result")
 
-# One thread for all torch work: each further one would bring its own OpenMP pool, and the pools slow each other.
+# One thread for all torch work. A further one would bring its own OpenMP pool, and with more threads than cores OpenMP
+# sleeps between operations, which halves the speed of decoding.
 _TORCH_THREAD = ThreadPoolExecutor(1, "torch")
 
 
@@ -33,10 +36,20 @@ class Checkpoint:
     """The hub commit. None for a local folder."""
 
     def load(self) -> Any:
+        if self.device == "cpu":
+            keep_freed_memory()
         model: Any = AutoModelForCausalLM.from_pretrained(
             self.folder, dtype=getattr(torch, self.dtype), trust_remote_code=False
         )
         return model.to(self.device)
+
+
+def keep_freed_memory() -> None:
+    """glibc hands each large tensor back to the kernel, and the next then takes longer to fault in than to compute."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
+        for option, size in ((trim_threshold, 2**31 - 1), (top_pad, 2**26), (mmap_threshold, 2**25)):
+            ctypes.CDLL(None).mallopt(option, size)
 
 
 def keep_residuals_in_fp32(model: Any, device: str | None = None) -> None:

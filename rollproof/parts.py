@@ -66,7 +66,8 @@ async def start_engine(
     placement = placement or (await take_gpus(run, checkpoint))[1]
     if settings.engine.name == "embedded":
         model = await on_torch_thread(_on_first(checkpoint, placement.engine).load)
-        embedded = EmbeddedEngine(model, renderer.decode, settings.engine.concurrency, settings.limits.context_tokens)
+        sizes = settings.engine.concurrency, settings.limits.context_tokens
+        embedded = await on_torch_thread(EmbeddedEngine, model, renderer.decode, *sizes)
         run.resources.push_async_callback(embedded.close)
         return embedded
     server = await vllm.start(settings, checkpoint, run.folder / "logs" / "vllm.log", run.progress.say, placement)

@@ -63,14 +63,15 @@ class Prober:
     async def after_sync(self, weights: Weights, version: int) -> None:
         before, served, sync = self._served, await on_torch_thread(ServedSample, weights, self._checkpoint), None
         self._served = served
-        if before and version:
-            self._journal.log("train", {"served_changed": served.changed_share(before)}, version)
+        change = await on_torch_thread(served.change_since, before) if before else None
+        if change and version:
+            self._journal.log("train", {"served_changed": change.share}, version)
         if self._wanted("weights_synced"):
             old, new = self._fingerprints, await fingerprints(self._policy, self._prompt)
             self._fingerprints = new
-            if before and old is not None and new is not None:
-                showed = all(one != other for one, other in zip(old, new, strict=True))
-                sync = Sync(version, served.changed_share(before), served.should_show(before), showed)
+            if change:
+                showed = all(one != other for one, other in zip(old, new, strict=True)) if old and new else None
+                sync = Sync(version, change.share, change.should_show, showed)
                 self._evidence.syncs.append(sync)
         if version != self.last_synced:
             self._journal.write("sync", version, sync)

@@ -1,6 +1,7 @@
 """How much the served weights changed from one version to the next, estimated from a sample of them."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from safetensors import safe_open
@@ -11,6 +12,11 @@ from rollproof.syncing import Weights
 
 BF16_STEP = 2**-8
 SURE_FLIPS = 30
+
+
+class Change(NamedTuple):
+    share: float
+    should_show: bool
 
 
 class ServedSample:
@@ -31,13 +37,11 @@ class ServedSample:
             self._activations = sum(map(len, matrices))
             self._norm, self._power = float(self._values.norm()), 1.0
 
-    def changed_share(self, before: "ServedSample") -> float:
-        return float((self._values != before._values).float().mean())
-
-    def should_show(self, before: "ServedSample") -> bool:
+    def change_since(self, before: "ServedSample") -> Change:
         """A change alters a logprob once it makes a few of a token's activations round differently."""
         relative = float(torch.dist(self._values, before._values)) / before._norm
-        return bool((relative / BF16_STEP) ** self._power * self._activations >= SURE_FLIPS)
+        flips = (relative / BF16_STEP) ** self._power * self._activations
+        return Change(float((self._values != before._values).float().mean()), bool(flips >= SURE_FLIPS))
 
 
 def _typical_weight(folder: Path) -> float:

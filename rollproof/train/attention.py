@@ -41,7 +41,7 @@ class Segments:
 
     def __call__(self, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
         """[1, heads, tokens, dim] each, and so is the result."""
-        if self._is_chain:
+        if self._is_chain and not self._by_products(query):
             return _sdpa(query, key, value, None, scale)
         if query.shape[2] <= KEPT_TOKENS:
             return self.each_block(query, key, value, scale)
@@ -55,7 +55,12 @@ class Segments:
         if block.is_chain and query.is_cuda:
             return _sdpa(query, key, value, causal_lower_right(query.shape[2], key.shape[2]), scale)
         queries = block.keys[-query.shape[2] :, None]
-        return _sdpa(query, key, value, (block.keys <= queries) & (queries < self._ends[block.keys]), scale)
+        visible = (block.keys <= queries) & (queries < self._ends[block.keys])
+        return (_products if self._by_products(query) else _sdpa)(query, key, value, visible, scale)
+
+    def _by_products(self, query: Tensor) -> bool:
+        """On a CPU, SDPA is no faster in bf16 than in fp32. Plain products are, but they hold every score."""
+        return query.is_cpu and query.dtype == torch.bfloat16 and len(self._ends) <= KEPT_TOKENS
 
 
 class _Recomputed(torch.autograd.Function):
@@ -96,6 +101,18 @@ def _sdpa(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale:
         key, value = (each.repeat_interleave(query.shape[1] // key.shape[1], 1) for each in (key, value))
     shared = key.shape[1] != query.shape[1]
     return scaled_dot_product_attention(query, key, value, mask, is_causal=mask is None, scale=scale, enable_gqa=shared)
+
+
+def _products(query: Tensor, key: Tensor, value: Tensor, visible: Tensor, scale: float | None) -> Tensor:
+    """Rounding would spoil a large score, so each is computed again as its distance from its row's peak."""
+    _, heads, tokens, dim = query.shape
+    grouped, keys, scale = query.reshape(key.shape[1], -1, dim), key[0].mT, scale or dim**-0.5
+    mask = torch.where(visible, query.new_zeros(()), -torch.inf).repeat(heads // key.shape[1], 1)
+    with torch.no_grad():
+        offsets = torch.baddbmm(mask, grouped, keys, alpha=scale)
+        torch.sub(mask, offsets.amax(-1, keepdim=True), out=offsets)
+    weights = offsets.baddbmm_(grouped, keys, alpha=scale).softmax(-1)
+    return (weights @ value[0]).view(1, heads, tokens, -1)
 
 
 def _cuts(row: Row, most: int) -> list[tuple[int, int]]:

@@ -1,5 +1,6 @@
 """The forward pass over a prefix tree, with logits only where there is a loss."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -9,8 +10,8 @@ from torch.utils.checkpoint import checkpoint
 from rollproof.train.masking import tree_arguments
 from rollproof.train.packing import Row
 
-CHUNK_LOGITS = 2**25
-"""Logits held at once: 128 MB in fp32."""
+CHUNK_LOGITS = {"cpu": 2**22, "cuda": 2**25}
+"""Logits held at once: in fp32, 16 MB, which a CPU's cache holds, and 128 MB."""
 
 
 def sampled_logprobs(model: Any, row: Row, temperature: float) -> Tensor:
@@ -21,11 +22,21 @@ def sampled_logprobs(model: Any, row: Row, temperature: float) -> Tensor:
         return -torch.nn.functional.cross_entropy(logits, targets, reduction="none")
 
     states, targets = predicting_states(model, row), torch.tensor(row.targets, device=model.device)
-    chunk = max(1, CHUNK_LOGITS // model.get_output_embeddings().out_features)
+    chunk = max(1, CHUNK_LOGITS[states.device.type] // model.get_output_embeddings().out_features)
     if len(targets) <= chunk:
         return score(states, targets)
     chunks = zip(states.split(chunk), targets.split(chunk), strict=True)
-    return torch.cat([checkpoint(score, *pair, use_reentrant=False) for pair in chunks])
+    if model.get_output_embeddings().weight.requires_grad or not states.requires_grad:
+        return torch.cat([checkpoint(score, *pair, use_reentrant=False) for pair in chunks])
+    return torch.cat([_linearised(score, *pair) for pair in chunks])
+
+
+def _linearised(score: Callable[[Tensor, Tensor], Tensor], states: Tensor, targets: Tensor) -> Tensor:
+    """The same value and gradient, with no logits kept or computed again: a logprob depends on its own state alone."""
+    fixed = states.detach().requires_grad_()
+    logprobs = score(fixed, targets)
+    (slopes,) = torch.autograd.grad(logprobs.sum(), fixed)
+    return logprobs.detach() + ((states - states.detach()) * slopes).sum(-1)
 
 
 def predicting_states(model: Any, row: Row) -> Tensor:

@@ -14,6 +14,7 @@ from rollproof.checks.verdict import verdict_of
 from rollproof.errors import ConfigError
 from rollproof.paths import SHIPPED
 from rollproof.report.junit import junit
+from tests.train.test_attention import LargestTensor
 
 
 @pytest.mark.parametrize(
@@ -101,3 +102,10 @@ async def test_your_own_checks_run_from_config_and_a_broken_one_cannot_pass(run_
 def test_a_waiver_needs_a_real_check_and_a_reason(override, message):
     with pytest.raises(ConfigError, match=message):
         load_checks(compose([override]).checks)
+
+
+async def test_the_flows_own_thread_computes_nothing(run_smoke):
+    """It would start a second pool of OpenMP threads, and halve the speed of decoding for the rest of the run."""
+    with LargestTensor() as largest:  # which sees this thread alone
+        await run_smoke()
+    assert largest.values == 0

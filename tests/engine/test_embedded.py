@@ -6,7 +6,7 @@ import random
 import pytest
 import torch
 
-from rollproof.engine.embedded import EmbeddedEngine, scheduler
+from rollproof.engine.embedded import EmbeddedEngine, families, scheduler
 from rollproof.engine.interface import Request
 from rollproof.errors import ConfigError, RunError
 from tests.tiny import DEVICES, VOCABULARY, plain_logprobs, tiny_model
@@ -29,11 +29,13 @@ def sample_all(engine, requests):
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("dtype, tolerance", [(torch.float32, 1e-3), (torch.bfloat16, 0.15)])
+@pytest.mark.parametrize("worthwhile", [1, 10**6])
 @pytest.mark.parametrize("kind, slots", [("qwen3", 3), ("llama", 16), ("granite", 7)])
 def test_every_logprob_matches_a_plain_forward_however_episodes_interleave(
-    kind, slots, dtype, tolerance, device, monkeypatch
+    kind, slots, worthwhile, dtype, tolerance, device, monkeypatch
 ):
     monkeypatch.setattr(scheduler, "STEP_TOKENS", 50)
+    monkeypatch.setattr(families, "WORTHWHILE_KEYS", worthwhile)
     engine, reference = engine_for(tiny_model(kind, device, dtype), slots), tiny_model(kind, device, dtype)
     rng = random.Random(0)
     prompts = [[1] * 20 + rng.choices(range(VOCABULARY), k=length) for length in (0, 3, 40, 300)]
@@ -53,6 +55,17 @@ def test_every_logprob_matches_a_plain_forward_however_episodes_interleave(
         await asyncio.gather(*map(converse, range(12)))
 
     asyncio.run(run())
+
+
+def test_families_of_unequal_size_among_idle_slots_attend_as_each_would_alone():
+    held = {slot: [slot % 3 > 0] * 400 + [slot] * (slot + 1) for slot in (0, 1, 2, 4, 5, 6, 7, 8)}
+    states = torch.randn(2, VOCABULARY, 420, 2, 16, generator=torch.manual_seed(0))
+    ids = torch.tensor([(held.get(slot, []) + [9] * 420)[:420] for slot in range(9)])
+    (keys, values), queries = states[:, ids, torch.arange(420)].transpose(2, 3), torch.randn(9, 2, 3, 16) * 3
+    mask = torch.where(torch.arange(420) <= 400 + torch.arange(9)[:, None, None, None], 0, -torch.inf)
+    found = families.Families.among(held, 9).attend(queries, keys, values, mask, 0.3)
+    expected = torch.nn.functional.scaled_dot_product_attention(queries, keys, values, mask, scale=0.3)
+    torch.testing.assert_close(found[list(held)], expected[list(held)])
 
 
 def test_a_groups_prompt_and_an_earlier_turn_are_computed_once():

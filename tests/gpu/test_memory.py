@@ -77,7 +77,9 @@ def test_the_trainers_tensors_weigh_what_is_estimated(tmp_path, kind, dtype, ran
 
 
 @pytest.mark.parametrize("kind, rank", [("qwen3", 4), ("qwen3", None), ("llama", 4), ("qwen3_moe", None)])
-def test_a_layer_keeps_about_what_is_estimated_for_the_backward_pass(tmp_path, kind, rank):
+def test_a_layer_keeps_about_what_is_estimated_for_the_backward_pass(tmp_path, kind, rank, monkeypatch):
+    monkeypatch.setattr("rollproof.train.attention.KEPT_TOKENS", 0)  # so that the CPU attends as a GPU does
+
     def sizes(layers, checkpointing):
         model = tiny_model(kind, dtype=torch.bfloat16, num_hidden_layers=layers, **EXPERTS.get(kind, {}))
         settings = on_gpu(*SMALL, f"train.activation_checkpointing={checkpointing}")

@@ -49,6 +49,23 @@ def test_a_mixture_of_experts_trains_in_bf16(lora_rank, device):
     tiny_model("qwen3_moe", **MIXTURE).load_state_dict(rounded.weights())
 
 
+@pytest.mark.parametrize("kept", [0, 1024])
+def test_in_bf16_large_scores_lose_no_precision(kept, monkeypatch):
+    monkeypatch.setattr(attention, "KEPT_TOKENS", kept)
+    (row,) = pack(group(300, [5, 290, 130, 3]), 4096, sys.maxsize)
+    torch.manual_seed(0)
+    rounded = [
+        (torch.randn(1, heads, len(row.ids), 64) + shift).bfloat16() for heads, shift in ((4, 3), (2, 3), (2, 0))
+    ]
+    pull, results = torch.randn(rounded[0].shape), []
+    for dtype in (torch.bfloat16, torch.float32):
+        inputs = [each.to(dtype, copy=True).requires_grad_() for each in rounded]
+        attended = attention.Segments(row, torch.device("cpu"))(*inputs, None)
+        results.append([attended, *torch.autograd.grad((attended * pull).sum(), inputs)])
+    # Scores are near 72, where bf16 has steps of 0.5.
+    assert max((found - exact).norm() / exact.norm() for found, exact in zip(*results, strict=True)) < 0.02
+
+
 def test_flex_lists_exactly_the_blocks_that_see_each_other():
     (row,) = pack(group(300, [5, 290, 130, 3]), 4096, sys.maxsize)
     mask = flex.Flex(row, torch.device("cpu")).mask

@@ -1,5 +1,6 @@
 """The KV cache, one slot for each sequence, and attention over it for a flat batch of tokens."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,8 @@ from torch import Tensor
 from torch.nn.attention.bias import causal_lower_right
 from torch.nn.functional import pad, scaled_dot_product_attention
 from transformers import AttentionInterface
+
+from rollproof.engine.embedded.families import Families
 
 ATTENTION = "rollproof_slots"
 GROWTH_TOKENS = 256
@@ -54,7 +57,7 @@ class Cache:
 class Batch:
     """One forward pass: the spans' tokens end to end, with no padding."""
 
-    def __init__(self, cache: Cache, spans: list[Span], device: torch.device) -> None:
+    def __init__(self, cache: Cache, spans: list[Span], device: torch.device, dtype: torch.dtype) -> None:
         self._cache = cache
         self._length = max(span.end for span in spans)
         self.ids = torch.tensor([token for span in spans for token in span.ids], device=device)
@@ -73,9 +76,13 @@ class Batch:
         ]
         self._rows = self.last_rows[together]
         self._row_slots = self._slots[self._rows] - self._first
-        last_visible = self.positions.new_zeros(self._width).index_copy(0, self._row_slots, self.positions[self._rows])
+        self._slot_rows = self._rows.new_zeros(self._width).index_copy(0, self._row_slots, self._rows)  # any, if idle
         reach = max((spans[index].end for index in together), default=0)
-        self._visible = (torch.arange(reach, device=device) <= last_visible[:, None])[:, None, None]
+        unseen = torch.arange(reach, device=device) > self.positions[self._slot_rows, None, None, None]
+        self._mask = torch.zeros_like(unseen, dtype=dtype).masked_fill_(unseen, -torch.inf)
+        held = {spans[index].slot - self._first: cache.ids[spans[index].slot] for index in together}
+        families = Families.among(held, self._width) if held and device.type == "cpu" else None
+        self._decode: Callable[..., Tensor] = families.attend if families else scaled_dot_product_attention
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
         """[1, heads, tokens, dim] each, to [1, tokens, heads, dim]."""
@@ -87,13 +94,12 @@ class Batch:
         output = query.new_empty(tokens, heads, value.shape[3])
 
         if len(self._rows):
-            queries = query.new_zeros(self._width, heads, dim)
-            queries[self._row_slots] = query[0].transpose(0, 1)[self._rows]
-            window = slice(self._first, self._first + self._width), slice(None), slice(self._visible.shape[-1])
+            queries = query[0].transpose(0, 1).index_select(0, self._slot_rows)
+            window = slice(self._first, self._first + self._width), slice(None), slice(self._mask.shape[-1])
             # The query heads that share a KV head stand in the token dimension, so the cache is read once.
             grouped = queries.view(self._width, keys.shape[1], -1, dim)
-            attended = scaled_dot_product_attention(grouped, keys[window], values[window], self._visible, scale=scale)
-            output[self._rows] = attended.reshape(self._width, heads, -1)[self._row_slots]
+            attended = self._decode(grouped, keys[window], values[window], self._mask, scale=scale)
+            output.index_copy_(0, self._rows, attended.reshape(self._width, heads, -1).index_select(0, self._row_slots))
 
         for span, end in self._apart:
             rows = slice(end - len(span.ids), end)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from rollproof.engine.embedded.cache import ATTENTION, Batch
-from rollproof.engine.embedded.linear import speed_up_decoding
+from rollproof.engine.embedded.linear import pack_weights
 from rollproof.engine.embedded.scheduler import Scheduler, Sequence
 from rollproof.engine.interface import PromptTooLongError, Request, SampledText, SampledTokens
 from rollproof.episode import Finish
@@ -32,8 +32,8 @@ class EmbeddedEngine:
         model.set_attn_implementation(ATTENTION)
         if model.config._attn_implementation != ATTENTION:
             raise ConfigError(f"engine=embedded cannot replace {config.model_type}'s attention. Use engine=vllm.")
+        pack_weights(model, slots)
         keep_residuals_in_fp32(model)
-        speed_up_decoding(model)
         self._model, self._decode = model.eval().requires_grad_(False), decode
         self._slots, self._context_tokens = slots, context_tokens
         self._scheduler = Scheduler(slots)
@@ -62,6 +62,7 @@ class EmbeddedEngine:
         if self._stepping:
             await self._stepping  # a cancelled request may still be inside a step
         await on_torch_thread(self._model.load_state_dict, weights)
+        await on_torch_thread(pack_weights, self._model, self._slots)
         self._scheduler = Scheduler(self._slots)
 
     async def close(self) -> None:
@@ -96,7 +97,7 @@ class EmbeddedEngine:
     def _step(self) -> list[Sequence]:
         """One forward pass. Returns the sequences that got a token."""
         scheduled = self._scheduler.schedule()
-        batch = Batch(self._scheduler.cache, [span for _, span in scheduled], self._model.device)
+        batch = Batch(self._scheduler.cache, [span for _, span in scheduled], self._model.device, self._model.dtype)
         self.computed_tokens += len(batch.ids)
         ready = {index: sequence for index, (sequence, span) in enumerate(scheduled) if span.end == len(sequence.ids)}
         logits = self._model(

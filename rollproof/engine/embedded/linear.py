@@ -1,26 +1,28 @@
-"""Linear layers for decoding in float32 on a CPU."""
+"""Linear layers for decoding on a CPU. With so few rows, laying out the weight is much of a product's cost."""
 
 from typing import Any
 
 import torch
 from torch import Tensor
 
-FEW_ROWS = 256
 
+class PackedLinear(torch.nn.Linear):
+    """It computes with a copy of its weight, in oneDNN's layout."""
 
-class FewRowsLinear(torch.nn.Linear):
-    """With few rows in its first factor, MKL gives a product one thread. So the weight goes first."""
+    packed: Tensor
 
     def forward(self, states: Tensor) -> Tensor:
-        rows = states.reshape(-1, self.in_features)
-        if len(rows) > FEW_ROWS:
-            return super().forward(states)
-        result = (self.weight @ rows.T).T.contiguous().view(*states.shape[:-1], self.out_features)
-        return result if self.bias is None else result.add_(self.bias)
+        states = states.to(self.packed.dtype)
+        result: Tensor = torch.ops.mkldnn._linear_pointwise(states, self.packed, self.bias, "none", [], "")
+        return result
 
 
-def speed_up_decoding(model: Any) -> None:
-    if (model.device.type, model.dtype) == ("cpu", torch.float32):
+def pack_weights(model: Any, rows: int) -> None:
+    """Call it again after each change of weights."""
+    if model.device.type != "cpu" or not torch.backends.mkldnn.is_available():
+        return
+    if model.dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported():
         for module in model.modules():
-            if type(module) is torch.nn.Linear:
-                module.__class__ = FewRowsLinear
+            if type(module) in (torch.nn.Linear, PackedLinear) and module.weight.dtype == model.dtype:
+                module.__class__ = PackedLinear
+                module.packed = torch.ops.mkldnn._reorder_linear_weight(module.weight, rows)
