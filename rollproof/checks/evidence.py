@@ -20,7 +20,8 @@ class Sync:
     """Of the served weights, since the version before."""
     should_show: bool
     """The change is large enough to alter some bits of a logprob."""
-    showed: bool
+    showed: bool | None
+    """None if the engine failed that request, or its logprob varies by itself."""
 
 
 @dataclass(frozen=True)

@@ -21,9 +21,13 @@ def weights_synced(evidence: Evidence) -> Finding:
     finding = judge_gaps(engine_gaps(probe.episodes), limit, "after loading a deliberately changed copy", cause, _FIX)
     if finding.status != "pass":
         return finding
-    if lost := next((sync for sync in evidence.syncs if sync.should_show and not sync.showed), None):
+    if lost := next((sync for sync in evidence.syncs if sync.should_show and sync.showed is False), None):
         summary = f"Version {lost.version} changed {lost.changed_share:.1%} of the weights, but no bit of a logprob"
         return Finding("fail", summary, cause="the engine accepted that load and skipped it", fix=_FIX)
+    if unseen := next((sync for sync in evidence.syncs if sync.should_show and sync.showed is None), None):
+        summary = f"Whether version {unseen.version} arrived cannot be told: one request gave no logprob that repeats"
+        cause, fix = "the engine's sums vary by chance", "for adapters, start vLLM with --lora-split-k-reduction=kernel"
+        return Finding("inconclusive", summary, cause=cause, fix=fix)
     if probe.shift < VISIBLE_SHIFTS * limit:
         summary = f"The probe's change moves logprobs by {probe.shift:.2g}; it takes {VISIBLE_SHIFTS * limit:g} to tell"
         return Finding(
@@ -31,7 +35,7 @@ def weights_synced(evidence: Evidence) -> Finding:
         )
     tensors = "so does one skipped tensor" if probe.each_tensor else "in this architecture, one skipped tensor may not"
     smallest = probe.noise * limit / probe.shift
-    shown = [sync.showed for sync in evidence.syncs if sync.changed_share]
+    shown = [bool(sync.showed) for sync in evidence.syncs if sync.changed_share]
     return replace(
         finding,
         summary=f"{finding.summary}. A random difference of {100 * smallest:.2g}% in the weights shows; "

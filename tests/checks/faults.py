@@ -1,5 +1,6 @@
 """Faults in an engine, template, trainer or environment, each with the check that must catch it."""
 
+import random
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -228,6 +229,11 @@ FAULTS = {
     "one tensor is skipped": Fault("weights_synced", skipping(ONE_TENSOR), also=ENGINE_DIFFERS),
     "only the last load is skipped": Fault(
         "weights_synced", loading(lambda new, old, number: old if number == 4 else new), ("train.lr=2e-5", BF16)
+    ),
+    "logprobs vary by themselves": Fault(
+        "weights_synced",
+        replies(lambda reply: replace(reply, logprobs=[each - 1e-5 * random.random() for each in reply.logprobs])),
+        status="inconclusive",
     ),
     "the KV cache survives new weights": Fault(
         "weights_synced", wrapping(EmbeddedEngine, "load_weights", keep_the_cache), also=ENGINE_DIFFERS
