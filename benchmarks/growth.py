@@ -1,6 +1,7 @@
 """Time and memory at the usual size, and at ten times that."""
 
 import functools
+import gc
 import random
 import shutil
 import sys
@@ -71,6 +72,7 @@ def _seconds(scale: int) -> dict[str, float]:
 
 def _store_seconds(run: StoredRun) -> dict[str, float]:
     """A file at a time, as an eval does."""
+    gc.freeze()  # as each command does, so that the libraries' objects are not searched for garbage
     stream, reading, writing = Stream[Episode](scratch(), "eval", 0), 0.0, 0.0
     for file in run.files():
         seconds, stream.episodes = timed(functools.partial(read_episodes, file))

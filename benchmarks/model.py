@@ -3,12 +3,13 @@
 import asyncio
 import functools
 import itertools
+from collections.abc import Callable
 
 import torch
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoTokenizer
 
-from benchmarks.commands import timed
+from benchmarks.commands import Result, timed
 from benchmarks.gpu import group
 from benchmarks.peers import plain
 from benchmarks.workloads import GROUP, LR, MODEL, TEMPERATURE, WORKLOADS, Workload
@@ -17,6 +18,7 @@ from rollproof.engine.embedded import EmbeddedEngine
 from rollproof.engine.interface import Request
 from rollproof.episode import Message
 from rollproof.hub import fetch_checkpoint, load_renderer
+from rollproof.models import on_torch_thread
 from rollproof.rollout.history import History
 from rollproof.rollout.renderer import Renderer
 from rollproof.train.trainer import Trainer
@@ -26,34 +28,38 @@ SETTINGS = functools.partial(compose, ["hardware=cpu", f"model.name={MODEL}"])
 
 
 def update_vs_padded() -> float:
-    return _update(shared=True)
+    return _on_one_thread(lambda: _update(shared=True))
 
 
 def update_vs_padded_unshared() -> float:
-    return _update(shared=False)
+    return _on_one_thread(lambda: _update(shared=False))
 
 
 def embedded_vs_generate() -> float:
     """In sampled tokens a second, on the workload where it gains least."""
     settings, tokenizer, ratios = SETTINGS(), AutoTokenizer.from_pretrained(MODEL), []
     checkpoint = fetch_checkpoint(settings)
-    renderer, model = load_renderer(checkpoint, settings), plain.load(checkpoint.dtype)
-    engine = EmbeddedEngine(
-        checkpoint.load(), renderer.decode, settings.engine.concurrency, settings.limits.context_tokens
-    )
+    renderer, model = load_renderer(checkpoint, settings), _on_one_thread(lambda: plain.load(checkpoint.dtype))
+    sizes = settings.engine.concurrency, settings.limits.context_tokens
+    engine = _on_one_thread(lambda: EmbeddedEngine(checkpoint.load(), renderer.decode, *sizes))
 
     def rates(workload: Workload, step: int) -> list[float]:
         prompts = [prompt for prompt in workload.prompts(step) for _ in range(GROUP)]
         ours = timed(lambda: asyncio.run(_play(engine, renderer, prompts, workload)))
-        theirs = timed(lambda: int(plain.play(model, tokenizer, prompts, workload).sampled.sum()))
-        return [tokens / seconds for seconds, tokens in (ours, theirs)]
+        theirs = timed(lambda: _on_one_thread(lambda: plain.play(model, tokenizer, prompts, workload).sampled.sum()))
+        return [int(tokens) / seconds for seconds, tokens in (ours, theirs)]
 
-    rates(Workload(3, 1, 2), 1)
+    rates(Workload(560, 1, 2), 1)
     for step, (name, workload) in enumerate(WORKLOADS.items(), 2):  # other prompts for each, so that none is cached
         ours, theirs = rates(workload, step)
         print(f"{name}, {checkpoint.dtype}: {ours:.0f} tokens/s; generate {theirs:.0f}")
         ratios.append(ours / theirs)
     return min(ratios)
+
+
+def _on_one_thread(work: Callable[[], Result]) -> Result:
+    """Both sides use the engine's thread, since a second pool of OpenMP threads would slow them."""
+    return asyncio.run(on_torch_thread(work))
 
 
 async def _play(engine: EmbeddedEngine, renderer: Renderer, prompts: list[str], workload: Workload) -> int:

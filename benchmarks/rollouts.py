@@ -1,6 +1,5 @@
 """Eval episodes of four turns with a tool, against a server that takes no time."""
 
-import functools
 import os
 from pathlib import Path
 
@@ -31,8 +30,9 @@ def rollouts_vs_verifiers() -> float:
 
 
 def rlm_vs_default() -> float:
-    """Under rlm, each turn's code makes the call that the default harness makes itself."""
-    return _our_rate("rlm") / _our_rate("default")
+    """Under rlm, each turn's code makes the call that the default harness makes itself. The order is ABBA."""
+    first, rlm, rlm_again, last = map(_our_rate, ("default", "rlm", "rlm", "default"))
+    return (rlm + rlm_again) / (first + last)
 
 
 def evaluate(server: Instant, episodes: int, *overrides: str) -> tuple[Measured, StoredRun]:
@@ -44,7 +44,6 @@ def evaluate(server: Instant, episodes: int, *overrides: str) -> tuple[Measured,
     return measured, run
 
 
-@functools.cache
 def _our_rate(harness: str) -> float:
     with instant_server() as server:
         measured, _ = evaluate(server, EPISODES, f"harness={harness}")

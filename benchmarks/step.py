@@ -1,34 +1,32 @@
-"""A whole RL step: rollouts, update and sync. Each side's second step is timed."""
+"""A whole RL step: rollouts, update and sync. Each side's last step is timed."""
 
 import functools
 import json
-from collections.abc import Callable
+import sys
 from statistics import geometric_mean
 
 from benchmarks.commands import DRILL, WAIVED, flow, measure, peer_python, scratch
-from benchmarks.peers import plain
-from benchmarks.workloads import GROUP, LR, TASKS, TEMPERATURE, WORKLOADS
+from benchmarks.workloads import GROUP, LR, STEPS, TASKS, TEMPERATURE, WORKLOADS
 from rollproof.report.tracking.record import read_metrics
+
+KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
+"""rollproof tunes glibc's allocator, so the peers get that too."""
 
 
 def step_vs_trl() -> float:
-    def step(name: str, dtype: str) -> tuple[float, int]:
-        output = measure(peer_python("trl", "torch", locked=True), "-m", "benchmarks.peers.grpo", name, dtype).output
-        seconds, tokens = json.loads(output.splitlines()[-1])
-        return seconds, tokens
-
-    return _against("TRL", step)
+    return _against("TRL", peer_python("trl", "torch", locked=True), "benchmarks.peers.grpo")
 
 
 def step_vs_plain() -> float:
-    return _against("the plain loop", lambda name, dtype: plain.time_step(WORKLOADS[name], dtype))
+    return _against("the plain loop", sys.executable, "benchmarks.peers.plain")
 
 
-def _against(peer: str, step: Callable[[str, str], tuple[float, int]]) -> float:
+def _against(peer: str, python: object, module: str) -> float:
     ratios = []
     for name in WORKLOADS:
         ours, our_tokens, dtype = _our_step(name)
-        theirs, their_tokens = step(name, dtype)
+        output = measure(python, "-m", module, name, dtype, variables=KEEP_FREED_MEMORY).output
+        theirs, their_tokens = json.loads(output.splitlines()[-1])
         print(
             f"{name}, {dtype}: {ours:.1f} s for {our_tokens} sampled tokens; {peer} {theirs:.1f} s for {their_tokens}"
         )
@@ -40,11 +38,12 @@ def _against(peer: str, step: Callable[[str, str], tuple[float, int]]) -> float:
 def _our_step(name: str) -> tuple[float, int, str]:
     """From one step's metrics to the next one's, so with Prefect, Parquet and MLflow. The peers check nothing."""
     workload, script = WORKLOADS[name], scratch() / "script.json"
-    prompts = [*workload.prompts(1), *workload.prompts(2)]
+    prompts = [prompt for step in STEPS for prompt in workload.prompts(step)]
     script.write_text(json.dumps({"prompts": prompts, "follow_ups": workload.follow_ups}))
-    sizes = [f"train.tasks_per_step={TASKS}", f"train.group_size={GROUP}", "train.steps=2", "warmup.steps=0"]
+    sizes = [f"train.tasks_per_step={TASKS}", f"train.group_size={GROUP}"]
+    training = [f"train.steps={len(STEPS)}", "warmup.steps=0", f"train.lr={LR}"]
     sampling = [f"sampling.max_tokens={workload.reply_tokens}", f"sampling.temperature={TEMPERATURE}"]
-    _, run = flow("smoke", *DRILL, f"+env.args.script={script}", *sizes, *sampling, f"train.lr={LR}", *WAIVED)
-    first, second = (point for point in read_metrics(run.folder) if point.name == "train/loss_tokens")
-    assert first.time and second.time
-    return second.time - first.time, int(second.value), run.config["pins"]["model"]["dtype"]
+    _, run = flow("smoke", *DRILL, f"+env.args.script={script}", *sizes, *sampling, *training, *WAIVED)
+    *_, previous, last = (point for point in read_metrics(run.folder) if point.name == "train/loss_tokens")
+    assert previous.time and last.time
+    return last.time - previous.time, int(last.value), run.config["pins"]["model"]["dtype"]

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GROUP, TASKS, TEMPERATURE, LR = 8, 2, 0.8, 1e-6
+STEPS = (1, 2, 3)
+"""The last is timed. The first, on short prompts, makes the optimiser's state, and the second takes the memory."""
 _WORDS = "river stone light horse winter bread garden window letter storm market bridge island clock forest mirror"
 
 
@@ -17,7 +19,6 @@ class Workload:
     """The cap for each turn. A story is asked for so that nearly every reply reaches it, on either side."""
 
     def prompts(self, step: int) -> list[str]:
-        """The first step is not timed. It only warms up, so its prompts are short."""
         words = self.prompt_words if step > 1 else 3
         draws = (random.Random(f"{step} {task}").choices(_WORDS.split(), k=words) for task in range(TASKS))
         return [f"Words: {' '.join(draw)}\nWrite a long story with these." for draw in draws]

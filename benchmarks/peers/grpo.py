@@ -12,7 +12,7 @@ from transformers import TrainerCallback
 from trl import GRPOConfig, GRPOTrainer
 
 from benchmarks.peers.plain import MICRO_BATCH_TOKENS, load, play
-from benchmarks.workloads import GROUP, LR, TASKS, TEMPERATURE, WORKLOADS
+from benchmarks.workloads import GROUP, LR, STEPS, TASKS, TEMPERATURE, WORKLOADS
 
 workload, dtype = WORKLOADS[sys.argv[1]], sys.argv[2]
 ends: list[float] = []
@@ -50,7 +50,7 @@ micro_batch = max(size for size in (1, 2, 4, 8) if size * length <= MICRO_BATCH_
 with tempfile.TemporaryDirectory() as output:
     config = GRPOConfig(
         output,
-        max_steps=2,
+        max_steps=len(STEPS),
         num_generations=GROUP,
         per_device_train_batch_size=micro_batch,
         gradient_accumulation_steps=TASKS * GROUP // micro_batch,
@@ -67,7 +67,7 @@ with tempfile.TemporaryDirectory() as output:
         report_to="none",
         disable_tqdm=True,
     )
-    chats = [[{"role": "user", "content": prompt}] for step in (1, 2) for prompt in workload.prompts(step)]
+    chats = [[{"role": "user", "content": prompt}] for step in STEPS for prompt in workload.prompts(step)]
     trainer = GRPOTrainer(
         model,
         reward,
@@ -77,4 +77,5 @@ with tempfile.TemporaryDirectory() as output:
         rollout_func=converse if workload.turns > 1 else None,
     )
     trainer.train()
-print(json.dumps([ends[1] - ends[0], round(trainer.state.log_history[1]["completions/mean_length"] * TASKS * GROUP)]))
+reply_tokens = trainer.state.log_history[len(STEPS) - 1]["completions/mean_length"]
+print(json.dumps([ends[-1] - ends[-2], round(reply_tokens * TASKS * GROUP)]))

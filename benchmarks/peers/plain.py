@@ -1,6 +1,8 @@
 """RL as one writes it with transformers alone: `generate`, then an update on a padded batch."""
 
 import contextlib
+import json
+import sys
 import time
 import zlib
 from dataclasses import dataclass
@@ -10,7 +12,7 @@ import torch
 from torch import Tensor
 from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache
 
-from benchmarks.workloads import GROUP, LR, MODEL, TEMPERATURE, Workload
+from benchmarks.workloads import GROUP, LR, MODEL, STEPS, TEMPERATURE, WORKLOADS, Workload
 
 MICRO_BATCH_TOKENS = 2048
 
@@ -84,12 +86,16 @@ def load(dtype: str) -> Any:
 
 
 def time_step(workload: Workload, dtype: str) -> tuple[float, int]:
-    """The second step's seconds and sampled tokens."""
+    """The last step's seconds and sampled tokens."""
     trainer, sampler, tokenizer = PaddedTrainer(dtype), load(dtype), AutoTokenizer.from_pretrained(MODEL)
-    for step in (1, 2):
+    for step in STEPS:
         started = time.perf_counter()
         batch = play(sampler, tokenizer, [prompt for prompt in workload.prompts(step) for _ in range(GROUP)], workload)
         rewards = torch.tensor(batch.rewards()).view(-1, GROUP)
         trainer.update(batch, (rewards - rewards.mean(1, keepdim=True)).flatten())
         sampler.load_state_dict(trainer.model.state_dict())
     return time.perf_counter() - started, int(batch.sampled.sum())
+
+
+if __name__ == "__main__":
+    print(json.dumps(time_step(WORKLOADS[sys.argv[1]], sys.argv[2])))
