@@ -18,7 +18,7 @@ from pydantic import BaseModel, ValidationError
 
 from flows.launch.inheriting import inherit
 from flows.launch.own_conf import OwnConf
-from rollproof.config import Settings
+from rollproof.config import EnvSettings, Settings
 from rollproof.errors import ConfigError, describe_problems, suggest
 from rollproof.gpu.devices import visible_gpus
 from rollproof.keys import flatten
@@ -106,10 +106,17 @@ def compose(overrides: Sequence[str], flow: str = "smoke") -> Settings:
     loaded = _load(flow, list(map(_line, parsed)), resolve=True)
     try:
         return Settings.model_validate(
-            inherit(flow, loaded, [override.key_or_group for override in parsed]) | {"flow": flow}
+            inherit(flow, loaded, [override.key_or_group for override in parsed], _env_named) | {"flow": flow}
         )
     except ValidationError as error:
         raise ConfigError(describe_problems(error.errors(), [key for key, _ in flatten(defaults(Settings))])) from None
+
+
+def _env_named(name: str) -> EnvSettings | None:
+    try:
+        return compose([f"env={name}"], "audit").env
+    except ConfigError:  # there is no such option, or it is whole only with overrides
+        return None
 
 
 def _is_open(key: str) -> bool:

@@ -17,6 +17,10 @@ AGENT = "main"
 Body = dict[str, Any]
 
 
+class UnreplayableError(EpisodeError):
+    """It says nothing of the environment."""
+
+
 class Answers:
     def __init__(self, play: Play, settings: HarnessSettings) -> None:
         self._play, self._spelling = play, Spelling(settings.inline_reasoning)
@@ -52,7 +56,7 @@ class Answers:
 
     async def _tokens(self, request: TokenRequest) -> Body:
         if not isinstance(recorder := self._play.recorder, Recorder):
-            raise EpisodeError("A replay has text only, so it cannot answer the token route.")
+            raise UnreplayableError("A replay has text only, so it cannot answer the token route.")
         reply, tokens = await recorder.call_with_ids(request.token_ids, AGENT)
         self._play.counts["forks"] += bool(self.count) and reply.call.parent != self.count - 1
         pairs = zip(tokens.sampled_ids, tokens.logprobs, strict=True)

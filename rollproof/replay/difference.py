@@ -50,7 +50,9 @@ def _differences(stored: Episode, replayed: Episode) -> Iterator[tuple[Kind, str
     if replayed.error is not None:
         yield "error", f"after {len(replayed.calls)} turns", f"reward {stored.reward}", replayed.error
         return
-    if (len(stored.messages), len(stored.calls)) != (len(replayed.messages), len(replayed.calls)):
+    # Of several budgets that sub-agents ran out of at once, a replay may meet only the first.
+    same_budgets = stored.truncated == replayed.truncated and set(replayed.causes) <= set(stored.causes)
+    if not same_budgets or (len(stored.messages), len(stored.calls)) != (len(replayed.messages), len(replayed.calls)):
         yield "ending", "the last message", _ending(stored), _ending(replayed)
     assert stored.reward is not None and replayed.reward is not None
     if not math.isclose(stored.reward, replayed.reward, abs_tol=1e-9):
@@ -76,4 +78,5 @@ def _with_role(node: Node) -> str:
 
 def _ending(episode: Episode) -> str:
     last = "\n".join(map(_with_role, episode.messages[-1:]))
-    return f"{len(episode.calls)} turns and {len(episode.messages)} messages, the last:\n{last}"
+    cut = f", truncated by {' and '.join(episode.causes)}" * episode.truncated
+    return f"{len(episode.calls)} turns and {len(episode.messages)} messages{cut}, the last:\n{last}"

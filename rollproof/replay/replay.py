@@ -12,6 +12,8 @@ from rollproof.checks.verdict import Verdict
 from rollproof.concurrency import together
 from rollproof.envhost.client import Environment
 from rollproof.episode import EvalEpisode
+from rollproof.gateway.answers import UnreplayableError
+from rollproof.judge import JudgeUnavailableError
 from rollproof.replay.difference import Difference, first_difference
 from rollproof.replay.playback import Replayer
 from rollproof.report.terminal import printable
@@ -29,13 +31,15 @@ _COLOURS = {"-": "red", "+": "green"}
 class Tally:
     compared: int = 0
     unreplayable: int = 0
-    """They ended in an error or by the clock, or need a verdict that the judge never gave."""
+    """They ended in an error or by the clock."""
     kinds: Counter[str] = dataclasses.field(default_factory=Counter)
     rewards_changed: int = 0
     first: list[tuple[int, Difference]] = dataclasses.field(default_factory=list)
     """By their place in the stored run."""
-    task_ids: set[str] = dataclasses.field(default_factory=set)
+    task_ids: set[tuple[str, str]] = dataclasses.field(default_factory=set)
+    """Each with its split."""
     unjudged: int = 0
+    token_route: int = 0
 
 
 async def replay(run: Run, environment: Environment, schedule: Schedule) -> Verdict:
@@ -48,14 +52,17 @@ async def replay(run: Run, environment: Environment, schedule: Schedule) -> Verd
     async def work() -> None:
         for place, stored in queue:
             if stored.stage != "train" or settings.changes_weights:  # only then are the train tasks drawn
-                tally.task_ids.add(stored.task_id)
+                tally.task_ids.add(("train" if stored.stage == "train" else "eval", stored.task_id))
             if stored.error is not None or "time" in stored.causes:
                 tally.unreplayable += 1
                 continue
-            episode, unjudged = await replayer.play(stored)
+            episode, failure = await replayer.play(stored)
+            if isinstance(failure, UnreplayableError):
+                tally.token_route += 1
+                continue
             stream.episodes.append(episode)
             difference = first_difference(stored, episode)
-            if unjudged and difference and difference.kind == "error":
+            if isinstance(failure, JudgeUnavailableError) and difference and difference.kind == "error":
                 tally.unjudged += 1
                 continue
             tally.compared += 1
@@ -104,6 +111,8 @@ def _same_episodes(tally: Tally, stochastic: bool) -> Finding:
             f"In {tally.unjudged} episodes the judge is asked something new, and a replay has only stored verdicts"
         )
         return Finding("inconclusive", summary, fix="compare the two pins with flows.evaluate and rollproof compare")
+    if tally.token_route:
+        return Finding("inconclusive", f"{tally.token_route} episodes use the token route, and a replay has text only")
     if not tally.compared:
         return Finding("inconclusive", f"The run has no episode to replay{left_out}")
     return Finding(
@@ -113,7 +122,7 @@ def _same_episodes(tally: Tally, stochastic: bool) -> Finding:
 
 def _same_tasks(tally: Tally, schedule: Schedule) -> Finding:
     """An episode starts from its stored task, so it cannot show that the environment now draws others."""
-    gone = tally.task_ids - {task.id for tasks in schedule.tasks().values() for task in tasks}
+    gone = tally.task_ids - {(split, task.id) for split, tasks in schedule.tasks().items() for task in tasks}
     if gone:
         summary = f"With the same seed, {len(gone)} of the run's {len(tally.task_ids)} tasks are no longer drawn"
         return Finding("fail", summary, len(gone), 0, cause="the tasks' data, order or split changed")

@@ -10,6 +10,7 @@ from flows.launch.compose import compose
 from flows.replay import replay
 from rollproof.errors import ConfigError
 from rollproof.pins import content
+from tests.analysis.stored import store
 from tests.api_server import api_server, refusal, reply
 from tests.command import TOY_ENV, Folder, finish, start
 from tests.pins.repos import commit_all, git
@@ -115,3 +116,38 @@ async def test_a_smoke_replays_without_its_model(run_smoke, tmp_path):
 def test_it_needs_a_run(overrides, words):
     with pytest.raises(ConfigError, match=words):
         compose(overrides, "replay")
+
+
+async def test_an_episode_that_no_longer_ends_differs(prefect_server, tmp_path):
+    content.copy(Path(TOYBOX.path), tmp_path / "toybox")
+    settings = [*TOY_ENV, f"env.path={tmp_path}/toybox", "+env.args={kind:tools,grading:flat}", "eval.tasks=1"]
+    with api_server(lambda _: reply(None, ("finish", {}))) as server:
+        run = await run_flow(evaluate, tmp_path / "a", *settings, *server.overrides)
+    source = tmp_path / "toybox/toybox/__init__.py"
+    source.write_text(source.read_text().replace("self.done = True", "pass"))
+    (difference,) = (await run_flow(replay, tmp_path / "b", f"from={run.path}")).summary["differences"]
+    assert difference["kind"] == "ending" and "truncated by turns" in difference["replayed"]
+
+
+async def test_a_sub_agents_full_window_is_not_the_episodes_end(prefect_server, tmp_path):
+    def delegating(body):
+        if body["messages"][-1]["content"] == "long":
+            return refusal(400, "The prompt is too long.")
+        return reply(None, ("python", {"code": "rlm('long')"}))
+
+    with api_server(delegating) as server:
+        sizes = ["harness=rlm", "limits.turns=2", "eval.tasks=1"]
+        run = await run_flow(evaluate, tmp_path / "a", *TOY_ENV, *server.overrides, *sizes)
+    assert run.episodes("eval")[0].causes == ["context", "turns"]
+    assert (await run_flow(replay, tmp_path / "b", f"from={run.path}")).summary["verdict"] == "pass"
+
+
+def test_a_version_that_moved_in_its_file_is_todays_pin(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (file := Path("conf/env/mine.yaml")).parent.mkdir(parents=True)
+    file.write_text("name: mine\nentry: mine:Mine\nrequirement: mine==1.0\n")
+    store(tmp_path / "run", [], env=compose(["env=mine"]).env)
+    for today, replayed in [("mine==1.1", "mine==1.1"), ("other==2.0", "mine==1.0")]:
+        file.write_text(f"name: mine\nentry: mine:Mine\nrequirement: {today}\n")
+        assert compose(["from=run"], "replay").env.requirement == replayed
+    assert compose(["from=run", "env.requirement=mine==0.9"], "replay").env.requirement == "mine==0.9"
