@@ -17,3 +17,5 @@ os.environ |= {
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
 }
+os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")  # its warnings quote the tracking URI
+os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")  # or it waits for minutes

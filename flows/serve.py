@@ -5,20 +5,17 @@ import contextlib
 import importlib
 import os
 import re
-import signal
 import socket
 import sys
 
+from flows.launch.stopping import stop_on_signals
 from rollproof.gpu.devices import visible_gpus
 from rollproof.report.terminal import say
 
 
 def main(arguments: list[str]) -> int:
     options = _parser().parse_args(arguments)
-    under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
-    signals = [signal.SIGINT, signal.SIGTERM, *([] if under_nohup else [signal.SIGHUP])]
-    for number in signals:
-        signal.signal(number, signal.default_int_handler)
+    signals = stop_on_signals()
     options.slots = options.slots or len(visible_gpus()) or 1
     options.name = options.name or (socket.gethostname() if os.environ.get("PREFECT_API_URL") else None)
 

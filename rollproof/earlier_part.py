@@ -13,7 +13,7 @@ from rollproof.report.tracking.record import Record
 from rollproof.store.files import write_atomically
 
 CONCLUSIONS = ("summary.json", "junit.xml", "report.html", "logs/error.log")
-_WHEREABOUTS = ("repository", "packages", "skipped.", "based_on", "unsupported")
+_WHEREABOUTS = ("repository", "packages", "skipped.", "unsupported")
 
 
 class EarlierPart:
@@ -30,7 +30,7 @@ class EarlierPart:
         if name not in ("env", "model") or name not in self.pins:
             return
         before, now = dict(flatten(self.pins[name])), dict(flatten(facts))
-        ignored = (*_WHEREABOUTS, *(["commit"] if "content_hash" in now else []))
+        ignored = (*_WHEREABOUTS, *(["commit", "based_on"] if "content_hash" in now else []))
         for key in before | now:
             if before.get(key) == now.get(key) or key.startswith(ignored):
                 continue

@@ -174,7 +174,7 @@ class Loop:
         return outcome
 
     async def _play(self, stage: Stage, mode: type[Mode]) -> Batch[Mode]:
-        batch, planned = Batch[Mode](self._run.folder, stage.name, stage.step), len(stage.tasks) * stage.attempts
+        batch, planned = Batch[Mode](self._run.folder, stage.name, stage.step), stage.size
         batch.episodes = [episode for episode in stored_episodes(self._run.folder, stage) if isinstance(episode, mode)]
         if len(batch.episodes) == planned:
             return batch

@@ -12,6 +12,11 @@ _WIDEST_CHARACTER = 32
 """No spelling of one character is longer."""
 
 
+def without_credentials(text: str) -> str:
+    """Of each URL in it. The user name goes too: hosts accept a token in its place."""
+    return re.sub(r"(?<=://)[^/\s]*@", "", text)
+
+
 class Redactor:
     def __init__(self, secrets: Mapping[str, str]) -> None:
         """`secrets` are values by name. Each line of a value that has several counts as a secret, too."""

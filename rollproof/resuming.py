@@ -37,7 +37,7 @@ def check_resume(settings: Settings) -> None:
 
 def stored_episodes(folder: Path, stage: Stage) -> list[Episode]:
     """Errors too: they are evidence, and playing them again would hide them."""
-    planned = {name: stage.tasks[group].id for name, group, _ in stage.slots()}
+    planned = stage.task_ids()
     files = sorted(folder.glob(f"episodes/*/{stage.step:05}-{stage.name}-*.parquet"))
     episodes = [episode for file in files for episode in read_episodes(file)]
     for episode in episodes:

@@ -45,6 +45,10 @@ def find_run(run: str | Path) -> Path:
     raise ConfigError(f"{run} is not a run. Name a run's folder, one of those in {runs}, or `latest`.")
 
 
+def new_name() -> str:
+    return f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
+
+
 def earlier_settings(folder: str) -> dict[str, Any] | None:
     """Of the run in this folder, if it got as far as storing them."""
     file = expand(folder) / "config.yaml"
@@ -76,8 +80,7 @@ def check_run_folder(settings: Settings) -> None:
 def claim(settings: Settings) -> Iterator[Path]:
     """Hold the folder for as long as the run goes."""
     check_run_folder(settings)
-    name = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
-    folder = expand(settings.run.dir).resolve() if settings.run.dir else home() / "runs" / name
+    folder = expand(settings.run.dir).resolve() if settings.run.dir else home() / "runs" / new_name()
     lock = FileLock(folder / "logs" / "run.lock", blocking=False, thread_local=False)
     new = not (folder / "logs").exists()
     try:

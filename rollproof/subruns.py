@@ -1,13 +1,11 @@
 """For flows that start other runs."""
 
-import secrets
-import time
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from rollproof.config import Settings
 from rollproof.errors import ConfigError, RunError
-from rollproof.report.tracking.address import without_credentials
+from rollproof.report.tracking.address import fit_to_show
 from rollproof.store.stored_run import StoredRun
 
 Play = Callable[[Settings], Awaitable[StoredRun]]
@@ -23,12 +21,7 @@ def changed(settings: Settings, values: Mapping[str, Any]) -> Settings:
     return Settings.model_validate(nested)
 
 
-def new_name() -> str:
-    """As runs are named."""
-    return f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
-
-
 def reason(error: BaseException) -> str:
     """Fit to be stored and shown. The run's own `logs/error.log` has the rest."""
     meant_for_users = isinstance(error, ConfigError | RunError)
-    return " ".join(without_credentials(str(error) if meant_for_users else repr(error)).split())[:1000]
+    return " ".join(fit_to_show(str(error) if meant_for_users else repr(error)).split())[:1000]

@@ -2,15 +2,16 @@
 
 import asyncio
 
-from prefect.artifacts import acreate_markdown_artifact
 from prefect.blocks.abstract import NotificationBlock
 from prefect.blocks.core import Block
 
+from rollproof.report.markdown import without_mentions
 from rollproof.report.terminal import say
 from rollproof.subruns import reason
 from rollproof.sweep import wording
 from rollproof.sweep.progress import Progress
 from rollproof.sweep.settings import SweepSettings
+from tasks.artifacts import show_in_prefect
 from tasks.policies import once
 
 NOTIFY_SECONDS = 60
@@ -21,10 +22,7 @@ async def announce(progress: Progress) -> None:
     result, settings = progress.result, progress.settings
     say(f"\n{wording.as_text(result, everything=True)}", stderr=False)
     say(f"report.html, summary.md and sweep.json: {progress.folder}", stderr=False)
-    try:
-        await acreate_markdown_artifact(wording.as_markdown(result), key="sweep", description=result.verdict)
-    except Exception as error:
-        say(f"Prefect did not get the summary: {error!r}")
+    await show_in_prefect(wording.as_markdown(result), "sweep", result.verdict)
     if result.verdict != "pass" or settings.notify_on == "always":
         await notify(settings, wording.headline(result), wording.as_text(result, everything=False))
 
@@ -33,7 +31,7 @@ async def notify(settings: SweepSettings, subject: str, news: str | Exception) -
     if not settings.notify:
         return
     body = news if isinstance(news, str) else f"{subject}\n{reason(news)}"
-    if problem := await send_notification(settings.notify, subject, wording.without_mentions(body)[:_BODY_CHARS]):
+    if problem := await send_notification(settings.notify, subject, without_mentions(body)[:_BODY_CHARS]):
         say(f"{settings.notify} was not notified: {problem}")
 
 

@@ -17,7 +17,7 @@ from rollproof.concurrency import together
 from rollproof.errors import ConfigError, RunError
 from rollproof.paths import home
 from rollproof.report.tracking.address import server
-from rollproof.sweep.advancing import broken, out_of_time, overdue
+from rollproof.sweep.advancing import out_of_time, overdue
 from rollproof.sweep.job import Job
 from rollproof.sweep.progress import Progress
 from rollproof.sweep.results import CellResult
@@ -43,15 +43,7 @@ class Cluster:
     runner: Any
 
     async def work(self, jobs: Sequence[Job], run_cell: RunCell, progress: Progress) -> None:
-        async def one(job: Job) -> None:
-            progress.starting(job)
-            try:
-                result = out_of_time(job) if overdue(job) else await self._run(job, run_cell)
-            except Exception as error:
-                result = broken(job, error)
-            progress.finished(result)
-
-        await together(map(one, jobs))
+        await together(progress.attempt(job, lambda job: self._run(job, run_cell)) for job in jobs)
 
     async def _run(self, job: Job, run_cell: RunCell) -> CellResult:
         import ray

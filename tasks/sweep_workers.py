@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 
-from rollproof.sweep.advancing import broken, out_of_time, overdue
 from rollproof.sweep.job import Job
 from rollproof.sweep.progress import Progress
 from rollproof.sweep.results import CellResult
@@ -16,12 +15,7 @@ Work = Callable[[Sequence[Job]], Awaitable[None]]
 def open_workers(progress: Progress, run_cell: RunCell) -> Iterator[Work]:
     async def in_turn(jobs: Sequence[Job]) -> None:
         for job in jobs:
-            progress.starting(job)
-            try:
-                result = out_of_time(job) if overdue(job) else await run_cell(job)
-            except Exception as error:
-                result = broken(job, error)
-            progress.finished(result)
+            await progress.attempt(job, run_cell)
 
     if progress.settings.ray.address is None:
         yield in_turn

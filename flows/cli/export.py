@@ -8,6 +8,7 @@ from pathlib import Path
 
 from rollproof import load_run
 from rollproof.errors import ConfigError
+from rollproof.paths import expand
 
 
 def main(arguments: list[str]) -> int:
@@ -31,7 +32,7 @@ def main(arguments: list[str]) -> int:
     episodes = [run.episode(options.episode)] if options.episode else export.select(run, options.stage)
     lines = export.lines(run, episodes, options.format)
     if options.out:
-        _save(lines, options.out.expanduser())
+        _save(lines, expand(options.out))
     else:
         _print(lines)
     return 0

@@ -5,18 +5,17 @@ import gc
 import importlib
 import os
 import resource
-import signal
 import sys
 from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import yaml
 
 from flows.launch.compose import choices, compose, expand
 from flows.launch.prefect_server import prefect_api
-from flows.launch.status import BROKE, STATUS, WORST_FIRST, guarded
-from flows.launch.stopping import run_until_stopped
+from flows.launch.status import BROKE, WORST_FIRST, guarded, status_of
+from flows.launch.stopping import run_until_stopped, stop_on_signals
 from rollproof.config import Settings
 from rollproof.errors import ConfigError
 from rollproof.plan import plan, preflight, title
@@ -24,9 +23,7 @@ from rollproof.report.terminal import say
 
 
 def main(name: str, arguments: Sequence[str] | None = None, program: str = "") -> NoReturn:
-    under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
-    for number in (signal.SIGINT, signal.SIGTERM, *([] if under_nohup else [signal.SIGHUP])):
-        signal.signal(number, signal.default_int_handler)
+    stop_on_signals()
     files, most = resource.getrlimit(resource.RLIMIT_NOFILE)  # macOS allows 256, too few for many sandboxes
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(files, min(most, 10240)), most))
     options = _parser(name, program or f"python -m flows.{name}").parse_intermixed_args(arguments)
@@ -69,19 +66,12 @@ def _command(name: str, options: argparse.Namespace) -> int:
         flow = getattr(sys.modules[f"flows.{name}"], name)
         gc.freeze()
         gc.enable()
-        statuses = [_guarded(lambda: run_until_stopped(_status_of(flow, settings))) for settings in runs]  # noqa: B023
+        statuses = [_guarded(lambda: run_until_stopped(status_of(flow, settings))) for settings in runs]  # noqa: B023
     return min(statuses, key=WORST_FIRST.index)
 
 
 def _guarded(action: Callable[[], int]) -> int:
     return guarded(action, "The run broke, so there is no verdict.", also=(SystemExit,))
-
-
-async def _status_of(flow: Any, settings: object) -> int:
-    state = await flow(settings, return_state=True)
-    if state.name.lower() not in STATUS:
-        await state.aresult()  # raises what broke the run
-    return STATUS[state.name.lower()]
 
 
 def _print_plan(settings: Settings) -> None:

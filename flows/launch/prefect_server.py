@@ -45,13 +45,8 @@ def prefect_api(meanwhile: Callable[[], object]) -> Iterator[None]:
 
 def quieten() -> None:
     """A run reports its own progress. Prefect's logs still reach its UI."""
-    for variable, value in (
-        ("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL"),
-        ("HF_HUB_DISABLE_PROGRESS_BARS", "1"),
-        ("MLFLOW_LOGGING_LEVEL", "ERROR"),
-        ("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2"),
-    ):
-        os.environ.setdefault(variable, value)
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 
 
 def migration_lock() -> FileLock:

@@ -6,7 +6,6 @@ from pathlib import PurePath
 from typing import Any
 
 from prefect import State
-from prefect.artifacts import acreate_markdown_artifact
 from prefect.runtime import flow_run
 from prefect.states import Completed, Failed
 
@@ -15,10 +14,11 @@ from rollproof.checks.verdict import Verdict
 from rollproof.config import Settings
 from rollproof.errors import ConfigError, RunError
 from rollproof.report.markdown import code, markdown_summary, text
-from rollproof.report.tracking.address import run_page, ui_command
+from rollproof.report.tracking.address import fit_to_show, run_page, ui_command
 from rollproof.report.tracking.record import current_copy
 from rollproof.report.tracking.tracker import upload_command
 from rollproof.run import Run, open_run
+from tasks.artifacts import show_in_prefect
 
 _LAST_LINES = 40
 
@@ -37,26 +37,22 @@ async def open_flow_run(settings: Settings) -> AsyncIterator[Run]:
         try:
             yield run
         except Exception as error:
-            with contextlib.suppress(Exception):  # the first error is the one to report
-                await acreate_markdown_artifact(_why(run, error), key="summary", description="There is no verdict.")
+            await show_in_prefect(_why(run, error), "summary", "There is no verdict.")
             raise
 
 
 async def outcome(run: Run, verdict: Verdict) -> State[Any]:
     """The flow's last act. It closes the run first, so that the summary links only to what exists."""
     await run.close()
-    try:
-        summary = markdown_summary(run.title, load_run(run.folder).summary or {}, run.rows, _links(run))
-        await acreate_markdown_artifact(summary, key="summary", description=f"The verdict is {verdict}.")
-    except Exception as error:  # the verdict stands without it
-        run.progress.say(f"Prefect did not get the summary: {error!r}")
+    summary = markdown_summary(run.title, load_run(run.folder).summary or {}, run.rows, _links(run))
+    await show_in_prefect(summary, "summary", f"The verdict is {verdict}.")
     state = Completed if verdict == "pass" else Failed
     return state(name=verdict.capitalize(), message=f"The verdict is {verdict}.")
 
 
 def _why(run: Run, error: Exception) -> str:
     said = str(error) if isinstance(error, ConfigError | RunError) else f"{type(error).__name__}: {error}"
-    first, *rest = said.splitlines() or [""]
+    first, *rest = fit_to_show(said).splitlines() or [""]
     lines = [text(line) for line in (run.title, first, *rest[-_LAST_LINES:]) if line.strip()]
     if isinstance(error, ConfigError):
         return "\n\n".join(["# Bad configuration", *lines])

@@ -4,6 +4,7 @@ import errno
 import shutil
 import traceback
 from collections.abc import Callable
+from typing import Any
 
 from rollproof.errors import ConfigError, RunError
 from rollproof.paths import home
@@ -14,6 +15,13 @@ STATUS = {"pass": 0, "fail": 1, "inconclusive": 3, "found": 0, "broke": BROKE}
 """By the name of the flow's last state. A bisection may end as `found`, and it or a sweep as `broke`."""
 WORST_FIRST = (BROKE, BAD_CONFIG, STATUS["fail"], STATUS["inconclusive"], STATUS["pass"])
 _NO_ROOM = 2**20
+
+
+async def status_of(flow: Any, settings: object) -> int:
+    state = await flow(settings, return_state=True)
+    if state.name.lower() not in STATUS:
+        await state.aresult()  # raises what broke the run
+    return STATUS[state.name.lower()]
 
 
 def guarded(action: Callable[[], int], headline: str, also: tuple[type[BaseException], ...] = ()) -> int:

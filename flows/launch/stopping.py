@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import signal
 from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -9,6 +10,15 @@ from typing import Any, TypeVar
 from rollproof.report.terminal import say
 
 Result = TypeVar("Result")
+
+
+def stop_on_signals() -> list[signal.Signals]:
+    """Each of those returned now acts as Ctrl-C does."""
+    under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
+    signals = [signal.SIGINT, signal.SIGTERM, *([] if under_nohup else [signal.SIGHUP])]
+    for number in signals:
+        signal.signal(number, signal.default_int_handler)
+    return signals
 
 
 def run_until_stopped(work: Coroutine[Any, Any, Result]) -> Result:

@@ -5,12 +5,13 @@ import gc
 import importlib
 from collections.abc import Mapping
 
-from flows.launch.status import STATUS
+from flows.launch.status import status_of
 from rollproof.config import Settings
 from rollproof.paths import home
 from rollproof.plan import preflight
+from rollproof.run_folder import new_name
 from rollproof.store.stored_run import StoredRun
-from rollproof.subruns import changed, new_name
+from rollproof.subruns import changed
 from rollproof.sweep.tracking import nest
 
 
@@ -21,9 +22,7 @@ async def play(settings: Settings, tags: Mapping[str, str] = {}) -> StoredRun:
     await asyncio.to_thread(preflight, settings)
     flow = getattr(importlib.import_module(f"flows.{settings.flow}"), settings.flow)
     try:
-        state = await flow(settings, return_state=True)
-        if state.name.lower() not in STATUS:
-            await state.aresult()
+        await status_of(flow, settings)
     finally:
         if tags:
             nest(folder, tags)

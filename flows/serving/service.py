@@ -5,7 +5,6 @@ import asyncio
 import contextlib
 import multiprocessing
 import os
-import re
 from collections.abc import Sequence
 
 from prefect import get_client
@@ -17,6 +16,7 @@ from flows.serving.deployments import Deployments
 from flows.serving.schedules import SLUG, sweep_schedules
 from flows.serving.uis import Uis
 from rollproof.errors import RunError
+from rollproof.redaction import without_credentials
 from rollproof.report.terminal import say
 
 
@@ -28,7 +28,9 @@ def serve(uis: Uis, options: argparse.Namespace, signals: Sequence[int]) -> None
 async def _serve(uis: Uis, options: argparse.Namespace, signals: Sequence[int]) -> None:
     async with get_client() as client:
         if error := await client.api_healthcheck():
-            raise RunError(f"Prefect does not answer at {_shown(str(client.api_url))} ({type(error).__name__}).")
+            raise RunError(
+                f"Prefect does not answer at {without_credentials(str(client.api_url))} ({type(error).__name__})."
+            )
         deployments = Deployments(client, options.name, options.slots)
         runner, registered = deployments.runner, await deployments.register(sweep_schedules(options.schedule))
 
@@ -57,7 +59,7 @@ async def _serve(uis: Uis, options: argparse.Namespace, signals: Sequence[int]) 
 
 def _greeting(uis: Uis, deployments: Sequence[DeploymentResponse], slots: int) -> str:
     lines = [
-        f"Prefect      {uis.links.get('Prefect') or _shown(get_current_settings().ui_url)}",
+        f"Prefect      {uis.links.get('Prefect') or without_credentials(get_current_settings().ui_url or '')}",
         f"MLflow       {uis.links['MLflow']}",
         f"Deployments  {', '.join(deployment.name for deployment in deployments)} ({slots} at a time)",
     ]
@@ -67,7 +69,3 @@ def _greeting(uis: Uis, deployments: Sequence[DeploymentResponse], slots: int) -
             state = "on" if schedule.active else f"off. Turn it on in the UI, or with --schedule {sweep}"
             lines.append(f"Schedule     {sweep} ({cron}, UTC) is {'paused in the UI' if deployment.paused else state}")
     return "\n".join([*lines, "Ctrl-C stops everything."])
-
-
-def _shown(url: str | None) -> str:
-    return re.sub(r"//[^/]*@", "//", url or "")

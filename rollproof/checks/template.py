@@ -10,6 +10,7 @@ from rollproof.checks.finding import Finding, Place
 from rollproof.checks.tokens import NO_CALLS
 from rollproof.episode import Message, TrainEpisode
 from rollproof.prefixes import shared_length
+from rollproof.transcript import path_to
 
 
 def template_extends(evidence: Evidence) -> Finding:
@@ -85,11 +86,7 @@ def _last_calls(evidence: Evidence) -> Iterator[tuple[TrainEpisode, int]]:
 
 
 def _conversation(episode: TrainEpisode, index: int) -> list[Message]:
-    messages, node = [], episode.messages[episode.calls[index].message]
-    while node.parent is not None:
-        node = episode.messages[node.parent]
-        messages.append(node.message)
-    return messages[::-1]
+    return [episode.messages[each].message for each in path_to(episode, episode.calls[index].message)[:-1]]
 
 
 def _recorded_text(episode: TrainEpisode, index: int, evidence: Evidence) -> str:

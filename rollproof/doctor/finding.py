@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from rollproof.pins.commands import without_credentials
+from rollproof.redaction import without_credentials
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from rollproof.config import EngineSettings, Settings
 from rollproof.engine.vllm_connection import Connection, last_words
 from rollproof.errors import ConfigError, RunError
 from rollproof.gpu.queue import Placement
+from rollproof.paths import expand
 from rollproof.servers import Server
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ def pin(engine: EngineSettings) -> pins.Pin:
 
 
 def existing_python(name: str) -> Path:
-    if not (found := shutil.which(Path(name).expanduser())):
+    if not (found := shutil.which(expand(name))):
         raise ConfigError(f"engine.python={name} is not a program. Name the `bin/python` of an environment with vLLM")
     return Path(found).absolute()  # not resolved: a virtual environment's python is a link out of it
 

@@ -8,7 +8,7 @@ from rollproof.envhost.client import Task
 from rollproof.episode import Episode, EvalEpisode
 from rollproof.evaluation.checks import SCREEN_CHECKS, eval_checks
 from rollproof.evaluation.results import Attempt, results_of
-from rollproof.evaluation.resuming import keep_scored, planned_ids
+from rollproof.evaluation.resuming import keep_scored
 from rollproof.evaluation.wording import show_results
 from rollproof.report.metrics import episode_metrics
 from rollproof.rollout.runner import Runner, Stage
@@ -35,8 +35,8 @@ class Evaluation:
         await self._environment.close()  # the model meets a fresh process
 
     async def play(self) -> None:
-        run, planned = self._run, len(self._stage.tasks) * self._stage.attempts
-        stored = keep_scored(files, planned_ids(self._stage)) if (files := self._stored.files("eval")) else set()
+        run, planned = self._run, self._stage.size
+        stored = keep_scored(files, self._stage.task_ids()) if (files := self._stored.files("eval")) else set()
         if run.settings.run.resume:
             run.progress.say(f"{len(stored)} of {planned} attempts are already scored")
         stream, done = Stream[EvalEpisode](run.folder, self._stage.name, self._stage.step), len(stored)

@@ -84,7 +84,7 @@ def results_of(
         sound_reward=estimate(sound, reward_range) if 0 < len(sound) < len(tasks) else None,
         pass_at={str(k): pass_at(k, stage.attempts, [task.passed for task in tasks]) for k in ks},
         counts={
-            "planned": len(tasks) * stage.attempts,
+            "planned": stage.size,
             "scored": len(attempts) - errored,
             "truncated": sum(task.truncated for task in tasks),
             "errored": errored,

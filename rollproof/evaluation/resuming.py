@@ -4,13 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from rollproof.errors import ConfigError
-from rollproof.rollout.runner import Stage
 from rollproof.store.files import read_episodes, read_table, write_episodes
-
-
-def planned_ids(stage: Stage) -> dict[str, str]:
-    """Each episode's task."""
-    return {name: stage.tasks[group].id for name, group, _ in stage.slots()}
 
 
 def keep_scored(files: Sequence[Path], planned: Mapping[str, str]) -> set[str]:

@@ -15,6 +15,10 @@ class Estimate(BaseModel):
     high: float | None
     """None with a single task."""
 
+    def __str__(self) -> str:
+        interval = "" if self.low is None else f" ({CONFIDENCE:.0%} interval {self.low:.3f} to {self.high:.3f})"
+        return f"{self.mean:.3f}{interval}"
+
 
 def estimate(task_means: Sequence[float], reward_range: tuple[float, float]) -> Estimate:
     """Korn and Graubard's interval: Clopper and Pearson's, at the sample size that the spread between tasks implies.

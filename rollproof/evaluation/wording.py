@@ -8,7 +8,6 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from rollproof.evaluation.results import Results
-from rollproof.evaluation.statistics import CONFIDENCE, Estimate
 from rollproof.report.terminal import printable
 
 TABLE_ROWS = 20
@@ -16,10 +15,10 @@ TABLE_ROWS = 20
 
 def show_results(results: Results, folder: Path) -> list[RenderableType]:
     tokens = ", ".join(f"{count:,} {name}" for name, count in results.tokens.items() if count is not None)
-    lines = [f"Mean reward {_estimate(results.reward)} over {len(results.tasks)} tasks"]
+    lines = [f"Mean reward {results.reward} over {len(results.tasks)} tasks"]
     if results.sound_reward:
         broken = sum(bool(task.broken) for task in results.tasks)
-        lines.append(f"Without the {broken} broken: {_estimate(results.sound_reward)}")
+        lines.append(f"Without the {broken} broken: {results.sound_reward}")
     lines += [
         ", ".join(f"pass@{k} {value:.3f}" for k, value in results.pass_at.items()),
         "Attempts: " + ", ".join(f"{count:,} {name}" for name, count in results.counts.items()),
@@ -29,11 +28,6 @@ def show_results(results: Results, folder: Path) -> list[RenderableType]:
     if results.counts["errored"]:
         lines.append(f"Errors count as 0. Play them again with run.resume=true {shlex.quote(f'run.dir={folder}')}")
     return [_tasks(results), "", Text(lines[0], "bold"), *(Text(printable(line)) for line in lines[1:])]
-
-
-def _estimate(estimate: Estimate) -> str:
-    interval = "" if estimate.low is None else f" ({CONFIDENCE:.0%} interval {estimate.low:.3f} to {estimate.high:.3f})"
-    return f"{estimate.mean:.3f}{interval}"
 
 
 def _tasks(results: Results) -> Table:

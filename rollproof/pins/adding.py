@@ -14,8 +14,9 @@ import yaml
 from rollproof.errors import ConfigError
 from rollproof.paths import expand
 from rollproof.pins import commands, entries, submodules
-from rollproof.pins.commands import git, without_credentials
+from rollproof.pins.commands import git
 from rollproof.pins.repository import Repository, Revision
+from rollproof.redaction import without_credentials
 
 
 @dataclass(frozen=True)

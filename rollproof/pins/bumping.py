@@ -21,6 +21,8 @@ def bump(settings: EnvSettings, rev: str) -> tuple[Submodule, str]:
     if repository.initialised:
         if git(root, "rev-list", "-1", "HEAD", "--not", submodule.commit, revision.commit, "--glob=refs/*"):
             raise ConfigError(f"{root} has commits that are on no branch, and would be lost. Give them a branch first")
+        if git(root, "rev-list", "-1", submodule.commit, "--not", revision.commit, "--glob=refs/*", check=False):
+            git(root, "update-ref", f"refs/rollproof/{submodule.commit}", submodule.commit)  # it may be the user's own
         checkout = ("checkout", "--quiet", "--detach", "--no-overwrite-ignore", revision.commit)
         commands.run(f"check out {rev} in {root}", "git", "-C", root, *checkout)
     git(submodule.superproject, "update-index", "--cacheinfo", "160000", revision.commit, submodule.location)

@@ -1,7 +1,6 @@
 """Running git and uv so that they never outlive the run."""
 
 import os
-import re
 import subprocess
 import tempfile
 from pathlib import Path
@@ -9,14 +8,10 @@ from pathlib import Path
 from rollproof import lifeline
 from rollproof.errors import ConfigError, RunError
 from rollproof.paths import home
+from rollproof.redaction import without_credentials
 
 # Git sets these for its hooks. Passed on, they would aim our commands at the hook's repository.
 REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
-
-
-def without_credentials(text: str) -> str:
-    """Drop the user name too: hosts accept a token in its place."""
-    return re.sub(r"(?<=://)[^/\s]*@", "", text)
 
 
 def variables() -> dict[str, str]:

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from rollproof.pins.commands import without_credentials
 from rollproof.pins.manifest import Lock, Manifest
 from rollproof.pins.repository import Revision
+from rollproof.redaction import without_credentials
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ from filelock import FileLock
 
 from rollproof.errors import ConfigError, RunError
 from rollproof.pins import commands, slots
-from rollproof.pins.commands import git, without_credentials
+from rollproof.pins.commands import git
+from rollproof.redaction import without_credentials
 
 BRANCHES = "+refs/heads/*:refs/remotes/origin/*"
 
@@ -50,12 +51,11 @@ class Repository:
         if not (self.initialised or self.offline):
             slots.hold(self.store)
         # Nobody pulls in a submodule, so its branches are as old as its clone.
-        moves = (
-            self.is_submodule and rev != "HEAD" and self._known(f"refs/remotes/origin/{rev.removeprefix('origin/')}")
-        )
+        branch = rev.removeprefix("origin/")
+        moves = self.is_submodule and rev != "HEAD" and self._known(f"refs/remotes/origin/{branch}")
         commit = self._read(rev)
         if (moves or not commit) and self.url and not self.offline:
-            commit = self._fetch(rev)
+            commit = self._fetch(rev, *([f"refs/heads/{branch}"] if moves and branch != "HEAD" else []))
         if not commit:
             error = NotFetched if self.offline else ConfigError
             raise error(without_credentials(f"{rev} is no commit, tag or branch of {self.url or self.root}"))
@@ -87,7 +87,8 @@ class Repository:
         fork = git(self.store, "merge-base", "--fork-point", remote, commit, check=False)
         return fork == commit or self._leads_to(commit, remote)
 
-    def _fetch(self, rev: str) -> str:
+    def _fetch(self, rev: str, *required: str) -> str:
+        """A branch that is `required` and gone from the remote is an error, or its last commit would pass for ever."""
         folder = Path(git(self.root, "rev-parse", "--absolute-git-dir")) if self.initialised else self.store
         purpose = f"fetch {rev} of {self.url}"
         remote = "origin" if self.initialised else self.url  # a mirror stores no URL, which may hold credentials
@@ -95,7 +96,7 @@ class Repository:
         with FileLock(folder / "rollproof.lock"):  # git fails, rather than waits, when two fetches move one ref
             if not self.initialised:
                 git(self.store, "init", "--quiet", "--bare")
-            commands.run(purpose, *fetch, BRANCHES)
+            commands.run(purpose, *fetch, BRANCHES, *required)
             if commit := self._read(rev):
                 return commit
             try:  # on no branch: a pull request's head, or what a shallow clone left out

@@ -10,11 +10,11 @@ from rollproof.config import EnvSettings
 from rollproof.errors import ConfigError
 from rollproof.paths import expand
 from rollproof.pins import content, dependencies, trees, verifiers
-from rollproof.pins.commands import without_credentials
 from rollproof.pins.manifest import Manifest
 from rollproof.pins.pin import Pin
 from rollproof.pins.places import WORKTREE, Locator, repository_of
 from rollproof.pins.repository import Commit
+from rollproof.redaction import without_credentials
 
 
 def resolve(settings: EnvSettings, *, offline: bool = False) -> Pin:

@@ -22,7 +22,6 @@ _OURS = re.compile(r"[a-z]+-[0-9a-f]{20}|pruned-\w{8}")
 
 @dataclass(frozen=True)
 class Pruned:
-    folder: Path
     title: str
     size: int
     idle_days: float
@@ -59,10 +58,10 @@ def prune(idle_days: float, dry_run: bool) -> Iterator[Pruned]:
             try:
                 fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                yield Pruned(folder, _title(folder), 0, idle, in_use=True)
+                yield Pruned(_title(folder), 0, idle, in_use=True)
                 continue
             size = sum(Path(parent, name).lstat().st_size for parent, _, names in os.walk(folder) for name in names)
-            pruned = Pruned(folder, _title(folder), size, idle, in_use=False)
+            pruned = Pruned(_title(folder), size, idle, in_use=False)
             if not dry_run:  # moved first, so that an interrupted deletion leaves nothing that looks installed
                 with tempfile.TemporaryDirectory(prefix="pruned-", dir=folder.parent) as trash:
                     folder.rename(Path(trash, folder.name))

@@ -14,6 +14,7 @@ from rollproof.pins import commands, content, submodules
 from rollproof.pins.pin import Pin
 from rollproof.pins.places import Place
 from rollproof.pins.repository import Revision
+from rollproof.redaction import without_credentials
 
 
 def stage(pin: Pin, scratch: Path) -> Path:
@@ -88,9 +89,10 @@ def _check_out(revision: Revision, destination: Path) -> None:
     repository, git = revision.repository, ("git", "-C", destination)
     purpose = f"check out commit {revision.commit} of {repository.root}"
     commands.git(Path(), "init", "--quiet", destination)
-    commands.git(destination, "remote", "add", "--", "origin", repository.url)  # Git LFS downloads from there
     commands.run(purpose, *git, "fetch", "--quiet", "--tags", "--update-shallow", repository.store, revision.commit)
-    commands.run(purpose, *git, "checkout", "--quiet", "--detach", revision.commit)
+    origin = ("-c", f"remote.origin.url={repository.url}")  # Git LFS downloads from there, with any credentials
+    commands.run(purpose, *git, *origin, "checkout", "--quiet", "--detach", revision.commit)
+    commands.git(destination, "remote", "add", "--", "origin", without_credentials(repository.url))
     for nested in submodules.in_commit(revision):
         if not nested.skipped:
             _check_out(nested.pinned(), destination / nested.location)

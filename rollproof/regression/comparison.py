@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from rollproof.episode import CAUSES, Cause
-from rollproof.regression.decision import Outcome
+from rollproof.regression.decision import Outcome, changed_checks
 from rollproof.regression.differences import Difference, differences
 from rollproof.regression.paired import METRICS, Change, Metric, Thresholds, changes
 from rollproof.regression.side import Side
@@ -67,7 +67,6 @@ def compare(
     if entries[0] != entries[1]:
         problems.append(f"The environments differ: {entries[0]} and {entries[1]}.")
     checks_compare = entries[0] == entries[1] and baseline.summary and candidate.summary
-    checks = {name: (old.checks.get(name), new.checks.get(name)) for name in old.checks | new.checks}
 
     before, after = old.means.align(new.means, join="inner", axis="index")
     problems = problems or list(_pairing_problems(before, after, thresholds))
@@ -79,7 +78,7 @@ def compare(
             problems.append(f"On {len(before)} tasks, even the loss of all reward could have been missed.")
     return Comparison(
         found,
-        {name: pair for name, pair in checks.items() if checks_compare and pair[0] != pair[1]},
+        changed_checks(old.checks, new.checks) if checks_compare else {},
         problems,
         baseline=_compared(old),
         candidate=_compared(new),

@@ -35,6 +35,10 @@ class Outcome:
         return "incomparable" if self.problems else "no_regression"
 
 
+def changed_checks(old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, tuple[str | None, str | None]]:
+    return {name: (old.get(name), new.get(name)) for name in {**old, **new} if old.get(name) != new.get(name)}
+
+
 def decide(first: Outcome, rerun: Outcome | None = None) -> Decision:
     """A cell of a sweep.
 

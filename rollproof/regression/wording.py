@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -13,6 +12,7 @@ from rich.text import Text
 
 from rollproof.regression.comparison import Comparison
 from rollproof.regression.paired import POWER, Change, Metric
+from rollproof.report import markdown
 from rollproof.report.terminal import printable
 
 _HEADLINES = {"no_regression": "No regression found", "regression": "Regression", "incomparable": "Cannot be compared"}
@@ -48,13 +48,12 @@ def for_terminal(comparison: Comparison) -> Iterator[RenderableType]:
 
 
 def as_markdown(comparison: Comparison) -> str:
-    parts = [f"### {_escaped(headline(comparison))}"]
+    parts = [f"### {markdown.public_text(headline(comparison))}"]
     for block in blocks(comparison):
         if isinstance(block, str):
-            parts.append(_escaped(block))
+            parts.append(markdown.public_text(block))
         else:
-            rows = [block.header, ["---"] * len(block.header), *block.rows]
-            parts.append("\n".join(f"| {' | '.join(map(_escaped, row))} |" for row in rows))
+            parts.append(markdown.table(block.header, block.rows, markdown.public_text))
     return "\n\n".join(parts)
 
 
@@ -130,9 +129,3 @@ def _value(value: object) -> str:
 
 def _short(text: str) -> str:
     return text if len(text) <= _CELL_CHARACTERS else f"{text[: _CELL_CHARACTERS - 1]}…"
-
-
-def _escaped(text: str) -> str:
-    """Text from tasks and configs must not become markup or a link, or mention anyone in a pull request."""
-    line = " ".join(printable(text).split())
-    return re.sub(r"[\\`*_\[\]<>|~&$]", r"\\\g<0>", re.sub(r"@|#|:(?=//)|www(?=\.)", "\\g<0>\u200b", line))

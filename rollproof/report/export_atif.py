@@ -53,13 +53,16 @@ class Trajectories:
 
     def _steps(self, agent: str, children: dict[str, int]) -> Iterator[Json]:
         messages, seen = self.episode.messages, set[int]()
+        sampled = {call.message for call in self.episode.calls}
         for path in conversations(self.episode):
             if messages[path[0]].agent != agent:
                 continue
             if seen:
                 yield _COMPACTION
             for place, index in enumerate(path):
-                message, copied = messages[index].message, {"is_copied_context": True} if index in seen else {}
+                message = messages[index].message
+                is_example = message.role == "assistant" and index not in sampled  # a client wrote it into the prompt
+                copied = {"is_copied_context": True} if index in seen or is_example else {}
                 if message.role == "assistant":
                     yield self._reply(path, place, children) | (copied or self._measures(index))
                 elif message.role != "tool":

@@ -1,10 +1,10 @@
-"""A run's summary as Markdown, for Prefect's UI."""
+"""Text as Markdown, and a run's summary for Prefect's UI."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from rollproof.evaluation.statistics import CONFIDENCE
+from rollproof.evaluation.statistics import Estimate
 from rollproof.report.terminal import Row, printable, stage_cells
 
 _WORST_FIRST = ("fail", "inconclusive", "waived", "pass", "not_applicable")
@@ -35,9 +35,22 @@ def markdown_summary(title: str, summary: Mapping[str, Any], rows: Sequence[Row]
 
 def text(value: str) -> str:
     """An address becomes a link however it is escaped, unless it is code."""
-    line = " ".join(printable(value).split())
-    parts = _ADDRESS.split(line if len(line) <= _DETAIL_CHARS else f"{line[:_DETAIL_CHARS]}…")
+    parts = _ADDRESS.split(_line(value))
     return "".join(code(part) if place % 2 else _MARKUP.sub(r"\\\g<0>", part) for place, part in enumerate(parts))
+
+
+def public_text(value: str) -> str:
+    """For a pull request, where it must not link to anything or call anyone, at the price of invisible characters."""
+    return _MARKUP.sub(r"\\\g<0>", re.sub(r"#|:(?=//)|www(?=\.)", "\\g<0>\u200b", without_mentions(_line(value))))
+
+
+def without_mentions(words: str) -> str:
+    return words.replace("@", "@\u200b")
+
+
+def table(header: Sequence[str], rows: Iterable[Iterable[str]], escape: Callable[[str], str] = text) -> str:
+    lines = [map(escape, header), ["---"] * len(header), *(map(escape, row) for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def code(command: str) -> str:
@@ -45,16 +58,19 @@ def code(command: str) -> str:
     return f"{fence} {' '.join(printable(command).splitlines())} {fence}"
 
 
+def _line(value: str) -> str:
+    line = " ".join(printable(value).split())
+    return line if len(line) <= _DETAIL_CHARS else f"{line[:_DETAIL_CHARS]}…"
+
+
 def _section(heading: str, header: Sequence[str], rows: Sequence[Iterable[str]]) -> list[str]:
-    table = [header, ["---"] * len(header), *(map(text, row) for row in rows)]
-    return [f"## {heading}", "\n".join(f"| {' | '.join(row)} |" for row in table)] if rows else []
+    return [f"## {heading}", table(header, rows)] if rows else []
 
 
 def _headline(results: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     """Of an evaluation."""
     if results.get("reward"):
-        mean, low, high = (results["reward"][name] for name in ("mean", "low", "high"))
-        yield "reward", f"{mean:.3f}" + ("" if low is None else f" ({CONFIDENCE:.0%} interval {low:.3f} to {high:.3f})")
+        yield "reward", str(Estimate(**results["reward"]))
     for k, value in results.get("pass_at", {}).items():
         yield f"pass@{k}", f"{value:.3f}"
     for name, count in results.get("counts", {}).items():

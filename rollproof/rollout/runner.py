@@ -37,6 +37,14 @@ class Stage:
     def of_eval(cls, name: str, version: int, tasks: Sequence[Task], settings: Settings) -> Self:
         return cls(name, version, tasks, settings.eval.attempts, settings.eval_sampling, f"{settings.run.seed}/eval")
 
+    @property
+    def size(self) -> int:
+        return len(self.tasks) * self.attempts
+
+    def task_ids(self) -> dict[str, str]:
+        """By the id of each planned episode."""
+        return {name: self.tasks[group].id for name, group, _ in self.slots()}
+
     def slots(self) -> Iterator[tuple[str, int, int]]:
         """Each planned episode's id, group and attempt."""
         for group in range(len(self.tasks)):

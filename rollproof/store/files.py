@@ -11,8 +11,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rollproof.episode import Call, Episode, EvalEpisode, Message, Node, Tokens, ToolCall, TrainEpisode
+from rollproof.errors import ConfigError
 from rollproof.store import FORMAT_VERSION
 from rollproof.store.schema import EVAL_COLUMNS, TRAIN_COLUMNS, validate
+
+
+class FormatError(ConfigError, ValueError):
+    """A file of episodes that this release cannot read."""
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -44,15 +49,22 @@ def read_episodes(path: Path) -> list[Episode]:
 def read_table(file: Path) -> Any:
     """One file, validated, in today's columns."""
     table = pq.read_table(file)
-    version = (table.schema.metadata or {}).get(b"rollproof.format_version", b"none").decode()
-    if version == "1":  # it lacks the times and the count of reasoning tokens, which become null
+    if format_version(file, table.schema) == 1:  # its times and counts of reasoning tokens become null
         table = pa.Table.from_pylist(
             table.to_pylist(), TRAIN_COLUMNS if "tokens" in table.schema.names else EVAL_COLUMNS
         )
-    elif version != str(FORMAT_VERSION):
-        raise ValueError(f"{file} has format version {version}, and this rollproof reads up to {FORMAT_VERSION}.")
     validate(table)
     return table
+
+
+def format_version(file: Path, schema: Any) -> int:
+    version = (schema.metadata or {}).get(b"rollproof.format_version", b"none").decode()
+    if not (version.isdecimal() and int(version) <= FORMAT_VERSION):
+        raise FormatError(
+            f"{file} has format version {version}, and this rollproof reads up to {FORMAT_VERSION}. "
+            "It was written by a newer rollproof, or by another program."
+        )
+    return int(version)
 
 
 def _to_row(episode: Episode) -> dict[str, Any]:

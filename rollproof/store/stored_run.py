@@ -19,8 +19,7 @@ from rollproof.episode import Episode
 from rollproof.errors import ConfigError, suggest
 from rollproof.report.metrics import episode_metrics
 from rollproof.report.tracking.record import METRICS, read_metrics
-from rollproof.store import FORMAT_VERSION
-from rollproof.store.files import from_row, read_table
+from rollproof.store.files import format_version, from_row, read_table
 from rollproof.store.schema import TRAIN_COLUMNS
 
 _HEAVY = ("tools", "messages", "calls", "tokens")
@@ -84,6 +83,11 @@ class StoredRun:
         calls = pa.Table.from_struct_array(pc.list_flatten(table["calls"]))
         return pd.DataFrame(episodes.to_pandas()).join(calls.to_pandas())
 
+    @property
+    def evidence_ids(self) -> set[str]:
+        """The episodes that the checks point to."""
+        return {check["place"]["episode_id"] for check in (self.summary or {}).get("checks", []) if check.get("place")}
+
     def history(self) -> pd.DataFrame:
         """A column for each metric and a row for each step. An older run's are worked out from its episodes."""
         if (self.folder / METRICS).exists():
@@ -106,6 +110,5 @@ class StoredRun:
 
 def _columns(file: Path, columns: list[str]) -> Any:
     with pq.ParquetFile(file) as parquet:
-        if int(parquet.schema_arrow.metadata[b"rollproof.format_version"]) > FORMAT_VERSION:
-            raise ConfigError(f"{file} was written by a newer rollproof.")
+        format_version(file, parquet.schema_arrow)
         return parquet.read(columns)

@@ -20,6 +20,8 @@ def accept(experiment: str, name: str, values: Sequence[str]) -> Iterator[str]:
     if problems:
         raise ConfigError("\n".join([*problems, "Nothing was accepted. Choose cells with KEY=VALUE."]))
     for cell in cells:
+        baselines.ensure_storable(cell)
+    for cell in cells:
         baselines.store(sweep.name, sweep.id, cell, "accepted")
         yield f"{cell.name}: the baseline is now its result in {sweep.id}."
 

@@ -21,7 +21,6 @@ _MOST = 50_000
 
 @dataclass(frozen=True)
 class Baseline:
-    id: str
     reading: Reading
     run: StoredRun
 
@@ -37,11 +36,16 @@ class Baselines:
     def load(self, run_id: str) -> Baseline:
         with mlflow(self.experiment) as (client, _):
             reading = Reading.model_validate_json(read(client, run_id, _READING))
-            return Baseline(run_id, reading, StoredRun(download(client, run_id, _EVAL)))
+            return Baseline(reading, StoredRun(download(client, run_id, _EVAL)))
 
     def warm_up(self, reading: Reading) -> Path | None:
         with mlflow(self.experiment) as (client, _):
             return download(client, reading.warm_up, _WARM_UP) if reading.warm_up else None
+
+    def ensure_storable(self, cell: CellResult) -> None:
+        assert cell.reading and cell.reading.eval
+        with mlflow(self.experiment) as (client, _), tempfile.TemporaryDirectory() as aside:
+            _evaluated(client, cell.reading.eval, Path(aside))
 
     def store(self, sweep: str, sweep_id: str, cell: CellResult, how: str, warm_up: Path | None = None) -> Reading:
         """The tag that finds a baseline is set last, so half of one is never used."""

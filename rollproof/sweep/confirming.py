@@ -61,8 +61,6 @@ async def confirm(job: Job, result: CellResult, play: Play) -> None:
             notes.append(f"It was suspect in {', '.join(result.first.regressions)}, and a fresh seed cleared it.")
         else:
             notes.append(f"It is suspect in {', '.join(result.first.regressions)}, and a fresh seed did not settle it.")
-    if result.status == "incomparable" and result.reading.verdict == "fail":
-        result.status = "fail"
     result.notes += notes
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from rollproof.errors import ConfigError
 from rollproof.paths import expand, home
 from rollproof.report.tracking.address import store_name
-from rollproof.subruns import new_name
+from rollproof.run_folder import new_name
 from rollproof.sweep.results import RESULT, SweepResult
 from rollproof.sweep.settings import SweepSettings
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from rollproof.errors import RunError
 from rollproof.regression import Comparison, compare, decide
+from rollproof.regression.decision import changed_checks
 from rollproof.store.stored_run import StoredRun
 from rollproof.subruns import Play, changed
 from rollproof.sweep.baselines import Baseline, unfit
@@ -37,7 +38,7 @@ async def measure(job: Job, result: CellResult, play: Play) -> None:
         case "alarm":
             result.status, result.next = "alarm", "bisect"
         case _:
-            result.status, result.next = "fail" if result.reading.verdict == "fail" else "incomparable", None
+            result.status, result.next = "incomparable", None
     return None
 
 
@@ -81,14 +82,13 @@ async def _warm_up(job: Job, commit: str | None, play: Play) -> Path:
 def _comparison(job: Job, baseline: Baseline, reading: Reading, evaluated: StoredRun) -> Comparison:
     """Of the evals, with the smokes' checks and trend added."""
     old, found = baseline.reading, compare(baseline.run, evaluated, cells=job.cells, thresholds=job.sweep.thresholds)
-    checks = {name: (old.checks.get(name), reading.checks.get(name)) for name in old.checks | reading.checks}
     hashes = [run.config["pins"]["model"].get("weights_sha256") for run in (baseline.run, evaluated)]
     if old.model != reading.model or hashes[0] != hashes[1]:  # a drop would then be blamed on something else
         problem = "The model's weights are not the baseline's. If that is meant, use `rollproof baseline drop`."
         found = dataclasses.replace(found, changes={}, causes={}, changed_tasks=[], problems=[*found.problems, problem])
     return dataclasses.replace(
         found,
-        checks={name: pair for name, pair in checks.items() if pair[0] != pair[1]},
+        checks=changed_checks(old.checks, reading.checks),
         baseline=dataclasses.replace(found.baseline, reward_after_training=old.trained_reward),
         candidate=dataclasses.replace(found.candidate, reward_after_training=reading.trained_reward),
         differences=[each for each in found.differences if each.key != "model.name"],  # where the warm-up was put

@@ -4,7 +4,7 @@ import contextlib
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -16,6 +16,7 @@ from rollproof.report.tracking.address import store_name
 from rollproof.report.tracking.client import digest
 from rollproof.store.files import write_atomically
 from rollproof.sweep import tracking, wording
+from rollproof.sweep.advancing import broken, out_of_time, overdue
 from rollproof.sweep.cell import Cell
 from rollproof.sweep.folder import folder_for, new_id, stored_result
 from rollproof.sweep.job import Job
@@ -31,26 +32,34 @@ class Progress:
         self.settings, self.folder, self._cells = settings, folder, {cell.name: cell for cell in cells}
         self._deadline = settings.deadline_hours and time.time() + settings.deadline_hours * 3600
         self.result = stored_result(folder) or self._begin()
+        if left_out := [cell.name for cell in self.result.cells if cell.name not in self._cells]:
+            raise ConfigError(
+                f"The sweep in {folder} has cells that this command leaves out, so their results would be lost: "
+                f"{'; '.join(left_out)}. Resume it with the overrides that started it, or start a new sweep."
+            )
         kept = {(cell.name, cell.fingerprint): cell for cell in self.result.cells}
-        fresh = (CellResult(name=c.name, place=c.place, key=c.key, fingerprint=_fingerprint(c)) for c in cells)
+        fresh = (CellResult(name=c.name, place=c.place, key=c.key, fingerprint=self._fingerprint(c)) for c in cells)
         self.result.cells = [kept.get((cell.name, cell.fingerprint), cell) for cell in fresh]
         self._save()
 
     def waves(self, stage: Stage) -> list[list[Job]]:
         """The jobs of a wave may run side by side. Cells that share a baseline take turns, so the first makes it."""
         due = [cell for cell in self.result.cells if cell.next == stage]
-        due.sort(key=lambda cell: cell.problem == INTERRUPTED)  # it may be what killed the sweep
         suspects = [c for c in self.result.cells if c.first and c.first.regressions and not c.first.started_failing]
         waves: dict[int, list[Job]] = defaultdict(list)
         for index, cell in enumerate(due):
             turn = sum(other.key == cell.key for other in due[:index]) if stage == "measure" else 0
             waves[turn].append(self._job(cell, len(self._cells) if stage == "measure" else len(suspects)))
-        return list(waves.values())
+        # One that was interrupted may be what killed the sweep.
+        return [sorted(jobs, key=lambda job: job.result.problem == INTERRUPTED) for jobs in waves.values()]
 
-    def starting(self, job: Job) -> None:
+    async def attempt(self, job: Job, run: Callable[[Job], Awaitable[CellResult]]) -> None:
+        """Whatever breaks a cell, the others go on."""
         self._put(job.result.model_copy(update={"problem": INTERRUPTED}))
-
-    def finished(self, cell: CellResult) -> None:
+        try:
+            cell = out_of_time(job) if overdue(job) else await run(job)
+        except Exception as error:
+            cell = broken(job, error)
         self._put(cell)
         say(f"sweep: {cell.name}: {wording.label(cell.status)}. {wording.gist(cell)}")
 
@@ -84,6 +93,13 @@ class Progress:
             deadline=self._deadline,
         )
 
+    def _fingerprint(self, cell: Cell) -> str:
+        judged_by = self.settings.model_dump(include={"thresholds", "trend_tasks"})
+        try:
+            return digest(judged_by, cell.settings.model_dump(), pins.resolve(cell.settings.env).describe())
+        except (ConfigError, RunError):  # its run says why
+            return secrets.token_hex(16)
+
     def _put(self, cell: CellResult) -> None:
         self.result.cells = [cell if other.name == cell.name else other for other in self.result.cells]
         self._save()
@@ -110,13 +126,6 @@ def open_sweep(settings: SweepSettings, cells: Sequence[Cell]) -> Iterator[Progr
             progress.close("FAILED" if isinstance(error, Exception) else "KILLED")
             raise
         progress.close("FINISHED")
-
-
-def _fingerprint(cell: Cell) -> str:
-    try:
-        return digest(cell.settings.model_dump(), pins.resolve(cell.settings.env).describe())
-    except (ConfigError, RunError):  # its run says why
-        return secrets.token_hex(16)
 
 
 @contextlib.contextmanager

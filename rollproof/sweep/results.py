@@ -72,7 +72,7 @@ class CellResult(Stored):
     place: dict[str, Any]
     key: str
     fingerprint: str
-    """Of its settings and pin. A resume keeps a result only if this is unchanged."""
+    """Of its settings, thresholds and pin. A resume keeps a result only if this is unchanged."""
     status: Status = "not_run"
     next: Stage | None = "measure"
     problem: str = ""

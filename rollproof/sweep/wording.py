@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from rollproof.regression import wording as compared
-from rollproof.report.markdown import text
+from rollproof.report.markdown import public_text, table
 from rollproof.report.tracking.address import run_page
 from rollproof.sweep.results import VERDICTS, CellResult, Status, SweepResult
 
@@ -62,27 +62,17 @@ def as_text(result: SweepResult, everything: bool) -> str:
     return "\n".join([headline(result), *lines, *filter(None, [report_link(result)])])
 
 
-def without_mentions(words: str) -> str:
-    """A commit's subject or a check's detail must not call anyone to a pull request or a chat."""
-    return words.replace("@", "@\u200b")
-
-
-def _finding(cell: CellResult) -> str:
-    return without_mentions(text(gist(cell)))
-
-
 def as_markdown(result: SweepResult) -> str:
-    rows = [["Status", "Cell", "Reward", "Finding"], ["---"] * 4]
-    rows += [
-        [f"{_MARKS[VERDICTS[cell.status]]} {label(cell.status)}", text(cell.name), reward(cell), _finding(cell)]
+    rows = [
+        [f"{_MARKS[VERDICTS[cell.status]]} {label(cell.status)}", cell.name, reward(cell), gist(cell)]
         for cell in worst_first(result)
     ]
-    parts = [f"# {_MARKS[result.verdict]} {text(headline(result))}"]
+    parts = [f"# {_MARKS[result.verdict]} {public_text(headline(result))}"]
     parts += [f"[The matrix, with trends](<{link}>)"] if (link := report_link(result)) else []
-    parts.append("\n".join(f"| {' | '.join(row)} |" for row in rows))
+    parts.append(table(["Status", "Cell", "Reward", "Finding"], rows, public_text))
     for cell in worst_first(result):
         if cell.first and VERDICTS[cell.status] != "pass":
-            parts += [f"## {text(cell.name)}", compared.as_markdown(cell.first)]
+            parts += [f"## {public_text(cell.name)}", compared.as_markdown(cell.first)]
     whole = "\n\n".join(parts) + "\n"
     if len(whole) > _MARKDOWN_CHARS:
         return whole[: whole.rfind("\n", 0, _MARKDOWN_CHARS)] + "\n\nThe rest is in report.html.\n"

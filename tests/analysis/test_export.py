@@ -207,3 +207,9 @@ def test_harbors_own_models_accept_every_trajectory(run, played, harbor_python):
     agents = len(played) + sum(episode.counts.get("sub_agents", 0) for episode in played.values())
     assert int((checked := validate(content)).stdout or 0) == agents, checked.stderr
     assert b"ValidationError" in validate(content.replace(b'"source_call_id":"', b'"source_call_id":"x')).stderr
+
+
+def test_a_reply_that_no_model_wrote_is_context(played, tmp_path):
+    episode = dataclasses.replace(played["uncounted"], calls=[])
+    (trajectory,) = exported(store(tmp_path, [episode]), "atif", "uncounted")
+    assert [step.get("is_copied_context") for step in trajectory["steps"]] == [None, True]

@@ -182,6 +182,8 @@ def test_a_bump_loses_no_work(upstream, project):
         main(["bump", "one", "v1"])
     main(["bump", "one", "HEAD"])
     assert pin("one").commit == own
+    main(["bump", "one", "v1"])
+    assert own in git(checkout, "rev-list", "--glob=refs/*")
 
 
 def test_the_list_has_a_row_for_each_state(upstream, project, capsys, own_home):

@@ -131,3 +131,13 @@ def test_steps_back_from_a_branch_start_at_the_remotes(package, tmp_path):
     git(project.submodule, "pull", "--quiet")
     advance(project.upstream, project.upstream, 4)
     assert pin_of(project.package, rev="main~1").commit == commits[1]
+
+
+@pytest.mark.parametrize("initialised", [True, False])
+def test_a_branch_that_left_the_remote_does_not_stand_still(package, tmp_path, initialised):
+    project = superproject(tmp_path, package, initialised=initialised)
+    assert pin_of(project.package, rev="main").commit == project.commit
+    git(project.upstream, "branch", "--move", "main", "trunk")
+    for _ in range(2):
+        with pytest.raises(RunError, match="refs/heads/main"):
+            pin_of(project.package, rev="main")

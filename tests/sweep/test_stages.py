@@ -42,7 +42,7 @@ def night(job, tmp_path, monkeypatch):
             return run(next(rewards), revision)
 
         rewards, result, old = iter(played), job.result.model_copy(deep=True), run(stored, "one")
-        baseline = Baseline("id", reading_of(None, old), old)
+        baseline = Baseline(reading_of(None, old), old)
         baselines = SimpleNamespace(current=lambda _: "id", load=lambda _: baseline, warm_up=lambda _: None)
         monkeypatch.setattr(Job, "baselines", baselines)
         monkeypatch.setattr(confirming, "_rebuilt", lambda _, today: today)

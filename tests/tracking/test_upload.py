@@ -17,6 +17,7 @@ from rollproof.report.tracking import address
 from rollproof.report.tracking.client import connect
 from rollproof.report.tracking.record import Copies, append_metrics
 from rollproof.report.tracking.upload import upload
+from rollproof.subruns import reason
 from tests.scripted import TOYBOX
 from tests.tracking.runs import HEALTHY, Tracked, assessments, closed_port, contents, episode, finished_folder, store
 
@@ -149,3 +150,22 @@ def test_a_server_that_is_down_is_named_without_its_password(folder, capsys, mon
 def test_a_stores_name_has_no_credentials(monkeypatch, uri, name):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
     assert address.store_name() == name
+
+
+def test_a_password_that_could_be_taken_for_a_query_is_refused(monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "postgresql://me:hunter?two@host/db")
+    with pytest.raises(ConfigError, match="%3F") as error:
+        address.store_name()
+    assert "hunter" not in str(error.value)
+
+
+def test_an_error_is_stored_without_any_urls_login():
+    assert reason(RunError("https://me:hunter2@host/x is down")) == "https://host/x is down"
+
+
+def test_checkpoints_stay_in_the_folder(folder):
+    (weights := folder / "checkpoints/step-00001/model.safetensors").parent.mkdir(parents=True)
+    weights.write_bytes(b"weights")
+    upload(folder)
+    files = Tracked(folder).files(folder.with_name("downloaded"))
+    assert "config.yaml" in files and not [name for name in files if "checkpoints" in name]

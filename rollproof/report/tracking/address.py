@@ -5,12 +5,17 @@ import re
 import shlex
 from pathlib import Path
 
+from rollproof.errors import ConfigError
 from rollproof.paths import home
+from rollproof.redaction import without_credentials
 
 
 def server() -> str | None:
     """The team's, if one is named. It may hold credentials."""
-    return os.environ.get("MLFLOW_TRACKING_URI") or None
+    uri = os.environ.get("MLFLOW_TRACKING_URI", "")
+    if "@" in uri.partition("?")[2]:  # a password could not be told from the query, and part of it would be shown
+        raise ConfigError("MLFLOW_TRACKING_URI has an @ after a ?. Write a password's ? as %3F, a query's @ as %40.")
+    return uri or None
 
 
 def embedded_database() -> Path:
@@ -24,18 +29,18 @@ def sqlite_uri(database: Path) -> str:
 def store_name() -> str:
     """The tracking URI, fit to be stored and shown."""
     uri = server()
-    return without_credentials(uri).rstrip("/") if uri else sqlite_uri(embedded_database())
+    return fit_to_show(uri).rstrip("/") if uri else sqlite_uri(embedded_database())
 
 
-def without_credentials(text: str) -> str:
-    """MLflow's errors quote the tracking URI."""
+def fit_to_show(text: str) -> str:
+    """MLflow's errors quote the tracking URI, whose password may hold a slash, and whose query a token."""
     if uri := server():
         address, _, query = uri.partition("?")
         if login := re.match(r"[^/]*//([^/].*@)", address):
             text = text.replace(login[1], "")
         if query:
             text = text.replace(f"?{query}", "")
-    return text
+    return without_credentials(text)
 
 
 def run_page(experiment_id: str, run_id: str) -> str | None:

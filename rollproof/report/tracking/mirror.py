@@ -144,7 +144,7 @@ def _versions(folder: Path) -> dict[Path, str]:
     versions = {}
     for file in sorted(folder.rglob("*")):
         parts = file.relative_to(folder).parts
-        hidden = parts[0] in ("logs", Copies.FILE) or any(part.startswith(".") for part in parts)
+        hidden = parts[0] in ("logs", "checkpoints", Copies.FILE) or any(part.startswith(".") for part in parts)
         if not hidden and file.is_file() and not file.is_symlink():
             facts = file.stat()
             versions[file] = f"{facts.st_size}-{facts.st_mtime_ns}"

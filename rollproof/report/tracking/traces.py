@@ -35,11 +35,10 @@ class Traces:
     ) -> None:
         """`files` has the version of each Parquet file."""
         self._entries = {key: self._entries.get(key) or entries_in(key[0]) for key in files.items()}
-        checks = (run.summary or {}).get("checks", [])
         chosen = sample(
             [entry for entries in self._entries.values() for entry in entries],
             ["audit"] if record.tags["flow"] == "audit" else ["train", "eval"],
-            {check["place"]["episode_id"] for check in checks if check.get("place")},
+            run.evidence_ids,
             run.config["run"].get("traces", _DEFAULT_TRACES),
         )
         wanted = {f"tr-{digest(self._copy.run_id, e.episode_id, e.seconds, e.error)}": e for e in chosen}

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from filelock import FileLock, Timeout
 
 from rollproof.errors import RunError
-from rollproof.report.tracking.address import server, store_name, without_credentials
+from rollproof.report.tracking.address import fit_to_show, server, store_name
 
 if TYPE_CHECKING:
     from rollproof.report.tracking.mirror import Mirror
@@ -100,7 +100,7 @@ def _explain(error: BaseException) -> str:
     while server() and cause and not isinstance(cause, ConnectionError | TimeoutError):
         cause = cause.__cause__ or cause.__context__
     text = f"no answer from {store_name()} ({cause})" if server() and cause else str(error) or repr(error)
-    return " ".join(without_credentials(text).split())[:500]
+    return " ".join(fit_to_show(text).split())[:500]
 
 
 if __name__ == "__main__":

@@ -75,7 +75,8 @@ def tokens(episodes: Sequence[Episode], vocabulary: Vocabulary) -> Record:
 
 
 def _call_tokens(call: Tokens) -> Record:
-    return vars(call) | {"logprobs": _floats(call.logprobs), "trainer_logprobs": _floats(call.trainer_logprobs)}
+    shown = {name: value for name, value in vars(call).items() if name != "routed_experts"}
+    return shown | {"logprobs": _floats(call.logprobs), "trainer_logprobs": _floats(call.trainer_logprobs)}
 
 
 def _floats(values: list[float] | None) -> str | None:

@@ -50,8 +50,7 @@ class _Spool:
     def __init__(self, run: StoredRun, file: IO[bytes], max_bytes: int) -> None:
         self.chunks: list[_Chunk] = []
         self._run, self._file, self._max_bytes, self._vocabulary = run, file, max_bytes, Vocabulary(run)
-        places = (check.get("place") for check in (run.summary or {}).get("checks", []))
-        self._evidence = {place["episode_id"] for place in places if place}
+        self._evidence = run.evidence_ids
         self._sizes = Counter[int]()  # by rank
 
     def add_step(self, files: list[Path]) -> Record:

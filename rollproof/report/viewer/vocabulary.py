@@ -11,6 +11,7 @@ from huggingface_hub import try_to_load_from_cache
 from huggingface_hub.errors import HFValidationError
 from tokenizers import Tokenizer
 
+from rollproof.paths import expand
 from rollproof.store.stored_run import StoredRun
 
 _FILE = "tokenizer.json"
@@ -67,7 +68,7 @@ class Vocabulary:
             return f"{file} cannot be read ({error})"
 
     def _find(self, name: str) -> Path | None:
-        for folder in (self._run.folder, Path(name).expanduser()):
+        for folder in (self._run.folder, expand(name)):
             if (folder / _FILE).is_file():
                 return folder / _FILE
         revision = self._run.config.get("pins", {}).get("model", {}).get("revision")
