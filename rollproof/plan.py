@@ -14,6 +14,7 @@ from rollproof.errors import ConfigError
 from rollproof.gpu.needs import check_memory
 from rollproof.judge import Judge
 from rollproof.paths import expand, make_home
+from rollproof.report.tracking.address import store_name
 from rollproof.run_folder import check_run_folder
 
 
@@ -29,6 +30,7 @@ def title(settings: Settings) -> str:
 def preflight(settings: Settings) -> None:
     """Raise `ConfigError` for what the settings' types cannot show. A dry run installs nothing."""
     check_run_folder(settings)
+    store_name()  # refuses a tracking URI whose password could not be hidden
     if not settings.dry_run:
         make_home()
     pin = pins.resolve(settings.env)

@@ -50,8 +50,8 @@ def _todays_pin(stored: dict[str, Any], today: EnvSettings | None) -> dict[str, 
     """A folder or a submodule moves by itself. A version or a `rev` moves in its option's file."""
     if not today or (today.path, _name(today.requirement)) != (stored["path"], _name(stored["requirement"])):
         return {"rev": None}
-    beside = {"also_install": today.also_install} if today.also_install else {}
-    return {"rev": today.rev, "requirement": today.requirement, **beside}
+    beside = {_name(each): each for each in (*stored.get("also_install", ()), *today.also_install)}
+    return {"rev": today.rev, "requirement": today.requirement, "also_install": list(beside.values())}
 
 
 def _name(requirement: str | None) -> str:

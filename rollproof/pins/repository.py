@@ -55,7 +55,8 @@ class Repository:
         moves = self.is_submodule and rev != "HEAD" and self._known(f"refs/remotes/origin/{branch}")
         commit = self._read(rev)
         if (moves or not commit) and self.url and not self.offline:
-            commit = self._fetch(rev, *([f"refs/heads/{branch}"] if moves and branch != "HEAD" else []))
+            follows = moves and commit == moves and branch != "HEAD" and not self._known(f"refs/tags/{rev}")
+            commit = self._fetch(rev, *([f"refs/heads/{branch}"] if follows else []))
         if not commit:
             error = NotFetched if self.offline else ConfigError
             raise error(without_credentials(f"{rev} is no commit, tag or branch of {self.url or self.root}"))

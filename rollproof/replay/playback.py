@@ -53,9 +53,10 @@ class Playback(MessageTree):
         return [node.message for node in self._stored.messages if node.agent == agent][position:]
 
     def _what_ended(self, agent: str) -> Cause:
-        """Only a full window ends a sub-agent and lets its parent go on."""
+        """Only a full window ends a sub-agent and lets its parent go on, to its next message or sub-agent."""
+        unstarted = {node.agent for node in self._stored.messages} - {node.agent for node in self._episode.messages}
         spent = [cause for cause in self._stored.causes if cause in ("turns", "tool_calls", "time")]
-        if "context" in self._stored.causes and (not spent or self._to_come(agent.rpartition(".")[0])):
+        if "context" in self._stored.causes and (not spent or unstarted or self._to_come(agent.rpartition(".")[0])):
             return "context"
         return spent[0] if spent else "turns"
 

@@ -10,8 +10,10 @@ from torch.utils.checkpoint import checkpoint
 from rollproof.train.masking import tree_arguments
 from rollproof.train.packing import Row
 
-CHUNK_LOGITS = {"cpu": 2**22, "cuda": 2**25}
-"""Logits held at once: in fp32, 16 MB, which a CPU's cache holds, and 128 MB."""
+CHUNK_LOGITS = 2**25
+"""Logits held at once: 128 MB in fp32."""
+CACHED_LOGITS = 2**22
+"""As many as a CPU's cache holds. Not for a head that is trained, whose whole gradient each chunk adds."""
 
 
 def sampled_logprobs(model: Any, row: Row, temperature: float) -> Tensor:
@@ -22,11 +24,13 @@ def sampled_logprobs(model: Any, row: Row, temperature: float) -> Tensor:
         return -torch.nn.functional.cross_entropy(logits, targets, reduction="none")
 
     states, targets = predicting_states(model, row), torch.tensor(row.targets, device=model.device)
-    chunk = max(1, CHUNK_LOGITS[states.device.type] // model.get_output_embeddings().out_features)
+    head = model.get_output_embeddings()
+    most = min(CACHED_LOGITS, CHUNK_LOGITS) if states.is_cpu and not head.weight.requires_grad else CHUNK_LOGITS
+    chunk = max(1, most // head.out_features)
     if len(targets) <= chunk:
         return score(states, targets)
     chunks = zip(states.split(chunk), targets.split(chunk), strict=True)
-    if model.get_output_embeddings().weight.requires_grad or not states.requires_grad:
+    if head.weight.requires_grad or not states.requires_grad:
         return torch.cat([checkpoint(score, *pair, use_reentrant=False) for pair in chunks])
     return torch.cat([_linearised(score, *pair) for pair in chunks])
 

@@ -68,6 +68,15 @@ def test_families_of_unequal_size_among_idle_slots_attend_as_each_would_alone():
     torch.testing.assert_close(found[list(held)], expected[list(held)])
 
 
+def test_values_may_be_of_another_size_than_keys():
+    sizes = {"qk_rope_head_dim": 8, "qk_nope_head_dim": 16, "v_head_dim": 16, "kv_lora_rank": 16, "q_lora_rank": 16}
+    sizes |= {"num_attention_heads": 2, "num_key_value_heads": 2, "head_dim": 8, "first_k_dense_replace": 9}
+    prompt = [index % VOCABULARY for index in range(200)]
+    *_, reply = sample_all(engine_for(tiny_model("deepseek_v3", **sizes)), [request(prompt, seed=n) for n in range(8)])
+    alone = plain_logprobs(tiny_model("deepseek_v3", **sizes), prompt, reply.ids, 0.7)
+    assert reply.logprobs == pytest.approx(alone.tolist(), abs=1e-3)
+
+
 def test_a_groups_prompt_and_an_earlier_turn_are_computed_once():
     engine, prompt = engine_for(tiny_model()), [index % VOCABULARY for index in range(200)]
     replies = sample_all(engine, [request(prompt, seed=seed) for seed in range(8)])

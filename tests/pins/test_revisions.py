@@ -52,6 +52,8 @@ def test_a_submodules_own_commits_win_over_its_remotes_branch(package, tmp_path)
     own = advance(project.submodule, project.submodule, 2)
     assert pin_of(project.package, rev="main").commit == own
     assert pin_of(project.package, rev="origin/main").commit == project.commit
+    git(project.upstream, "branch", "--move", "main", "trunk")
+    assert pin_of(project.package, rev="main").commit == own
 
 
 def test_a_remote_that_is_gone_is_not_the_commits_fault(package, tmp_path):

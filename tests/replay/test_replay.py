@@ -129,11 +129,12 @@ async def test_an_episode_that_no_longer_ends_differs(prefect_server, tmp_path):
     assert difference["kind"] == "ending" and "truncated by turns" in difference["replayed"]
 
 
-async def test_a_sub_agents_full_window_is_not_the_episodes_end(prefect_server, tmp_path):
+@pytest.mark.parametrize("code", ["rlm('long')", "rlm('long'); rlm('next')"])
+async def test_a_sub_agents_full_window_is_not_the_episodes_end(prefect_server, tmp_path, code):
     def delegating(body):
         if body["messages"][-1]["content"] == "long":
             return refusal(400, "The prompt is too long.")
-        return reply(None, ("python", {"code": "rlm('long')"}))
+        return reply(None, ("python", {"code": code}))
 
     with api_server(delegating) as server:
         sizes = ["harness=rlm", "limits.turns=2", "eval.tasks=1"]

@@ -11,8 +11,10 @@ from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
 from mlflow.tracing.client import TracingClient
 
 from flows.cli.upload import main
+from flows.launch.compose import compose
 from rollproof import load_run
 from rollproof.errors import ConfigError, RunError
+from rollproof.plan import preflight
 from rollproof.report.tracking import address
 from rollproof.report.tracking.client import connect
 from rollproof.report.tracking.record import Copies, append_metrics
@@ -155,7 +157,7 @@ def test_a_stores_name_has_no_credentials(monkeypatch, uri, name):
 def test_a_password_that_could_be_taken_for_a_query_is_refused(monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "postgresql://me:hunter?two@host/db")
     with pytest.raises(ConfigError, match="%3F") as error:
-        address.store_name()
+        preflight(compose(["dry_run=true"]))
     assert "hunter" not in str(error.value)
 
 

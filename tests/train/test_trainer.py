@@ -73,7 +73,7 @@ def test_the_trees_gradient_equals_the_padded_one_for_any_split(kind, changes, b
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("options", [{"lora_rank": 4}, {"embeddings": False}, {"lora_rank": 4, "embeddings": False}])
 def test_so_it_does_with_lora_checkpointing_and_chunked_logits(options, device, monkeypatch):
-    monkeypatch.setattr(logprobs, "CHUNK_LOGITS", dict.fromkeys(logprobs.CHUNK_LOGITS, 5 * VOCABULARY))
+    monkeypatch.setattr(logprobs, "CHUNK_LOGITS", 5 * VOCABULARY)
     trainer = trainer_for(tiny_model(device=device, attention_dropout=0.5), activation_checkpointing=True, **options)
     trainer.imitate(batch(), 0.01)  # LoRA's second factor starts at zero
     reference, passes = copy.deepcopy(trainer.model).eval(), []

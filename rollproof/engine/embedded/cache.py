@@ -1,6 +1,5 @@
 """The KV cache, one slot for each sequence, and attention over it for a flat batch of tokens."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -81,8 +80,7 @@ class Batch:
         unseen = torch.arange(reach, device=device) > self.positions[self._slot_rows, None, None, None]
         self._mask = torch.zeros_like(unseen, dtype=dtype).masked_fill_(unseen, -torch.inf)
         held = {spans[index].slot - self._first: cache.ids[spans[index].slot] for index in together}
-        families = Families.among(held, self._width) if held and device.type == "cpu" else None
-        self._decode: Callable[..., Tensor] = families.attend if families else scaled_dot_product_attention
+        self._families = Families.among(held, self._width) if held and device.type == "cpu" else None
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
         """[1, heads, tokens, dim] each, to [1, tokens, heads, dim]."""
@@ -98,7 +96,11 @@ class Batch:
             window = slice(self._first, self._first + self._width), slice(None), slice(self._mask.shape[-1])
             # The query heads that share a KV head stand in the token dimension, so the cache is read once.
             grouped = queries.view(self._width, keys.shape[1], -1, dim)
-            attended = self._decode(grouped, keys[window], values[window], self._mask, scale=scale)
+            inputs = grouped, keys[window], values[window], self._mask
+            if self._families and value.shape[3] == dim:  # its kernel takes one size of head
+                attended = self._families.attend(*inputs, scale)
+            else:
+                attended = scaled_dot_product_attention(*inputs, scale=scale)
             output.index_copy_(0, self._rows, attended.reshape(self._width, heads, -1).index_select(0, self._row_slots))
 
         for span, end in self._apart:
