@@ -1,8 +1,10 @@
 """What a turn costs the platform, early and late in an episode."""
 
 import asyncio
+import gc
 import importlib.metadata
 import time
+from statistics import median
 
 from transformers import AutoTokenizer
 
@@ -16,7 +18,7 @@ from rollproof.rollout.reference import ReferenceEngine
 from rollproof.rollout.renderer import Renderer
 from rollproof.rollout.tool_calls import write_tool_call
 
-ALL_TURNS = 3200
+ALL_TURNS, PAIRS = 3200, 5
 
 
 class Caller(ReferenceEngine):
@@ -35,7 +37,8 @@ def turn_cost_growth() -> float:
     tokenizer, ratios = AutoTokenizer.from_pretrained(MODEL), []
     for name, template in {"SmolLM2": tokenizer.chat_template, "Qwen3": qwen}.items():
         tokenizer.chat_template = template
-        short, long = (asyncio.run(_turn_seconds(Renderer(tokenizer, [], {}), turns)) for turns in (20, 200))
+        seconds = [asyncio.run(_turn_seconds(Renderer(tokenizer, [], {}), turns)) for turns in (20, 200) * PAIRS]
+        short, long = median(seconds[::2]), median(seconds[1::2])
         print(f"{name}'s template: {short * 1000:.2f} ms a turn in 20 turns, {long * 1000:.2f} ms in 200")
         ratios.append(long / short)
     return max(ratios)
@@ -46,6 +49,8 @@ async def _turn_seconds(renderer: Renderer, turns: int) -> float:
     settings = compose(["hardware=cpu", *DRILL, *limits, "engine.concurrency=8"])
     async with runner_for(settings, Caller(renderer), renderer) as runner:
         await play(runner, settings, 1, 1)
+        gc.collect()
+        gc.freeze()  # as each command does
         started = time.perf_counter()
         episodes = await play(runner, settings, ALL_TURNS // turns, 1)
         return (time.perf_counter() - started) / sum(len(episode.calls) for episode in episodes)

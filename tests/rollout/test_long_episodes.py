@@ -82,6 +82,16 @@ def test_a_late_turn_renders_no_more_messages_than_an_early_one(name, with_templ
     assert max(sizes) == 5
 
 
+def test_a_history_has_its_own_ids_whichever_branch_was_read_before():
+    chance, expected = random.Random(0), {History("", []): []}
+    for _ in range(200):
+        earlier, own = chance.choice(list(expected)), chance.choices(range(99), k=chance.randrange(3))
+        expected[History("", own, earlier)] = expected[earlier] + own
+        read = chance.choice(list(expected))
+        assert (ids := read.ids) == expected[read]
+        ids.append(-1)  # as an engine might
+
+
 def test_a_conversation_that_goes_back_is_found_in_the_tree():
     nodes = []
     tree, (ask, say, more, other) = MessageTree(nodes), (Message("user", text) for text in "abcd")
