@@ -4,6 +4,7 @@ from rollproof import audit
 from rollproof.checks.catalogue import RUN_CHECKS
 from rollproof.paths import SHIPPED
 from tests.checks.faults import FAULTS, QWEN, REASONING
+from tests.tiny import DEVICES
 
 MODELS = ["tiny", pytest.param("smollm2", marks=pytest.mark.acceptance)]
 
@@ -12,6 +13,7 @@ def failing(run):
     return {name for name, status in run.checks.items() if status == "fail"}
 
 
+@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize(
     "overrides",
@@ -23,21 +25,22 @@ def failing(run):
         ["train.embeddings=true", "sampling.temperature=1"],
     ],
 )
-async def test_without_a_fault_every_check_passes(run_smoke, model, overrides):
-    run = await run_smoke(*overrides, model=model)
+async def test_without_a_fault_every_check_passes(run_smoke, model, overrides, device):
+    run = await run_smoke(*overrides, f"hardware.device={device}", model=model)
     assert [run.finding(name)["detail"] for name in RUN_CHECKS if run.checks[name] != "pass"] == []
     assert run.metrics["train/served_changed"] > 0
 
 
+@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(
     "name, model",
     [(name, "tiny") for name, fault in FAULTS.items() if not fault.needs_real_model]
     + [pytest.param(name, "smollm2", marks=pytest.mark.acceptance) for name in FAULTS],
 )
-async def test_a_planted_fault_is_caught_by_its_check(run_smoke, monkeypatch, name, model):
+async def test_a_planted_fault_is_caught_by_its_check(run_smoke, monkeypatch, name, model, device):
     fault = FAULTS[name]
     fault.plant(monkeypatch)
-    run = await run_smoke(*fault.overrides, model=model)
+    run = await run_smoke(*fault.overrides, f"hardware.device={device}", model=model)
     finding = run.finding(fault.check)
     assert (finding["status"], run.summary["verdict"]) == (fault.status, fault.status), finding["detail"]
     assert failing(run) <= {fault.check, *fault.also}

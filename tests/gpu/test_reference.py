@@ -1,4 +1,4 @@
-"""conf/sweep/reference.yaml, as far as a CPU can take it."""
+"""conf/sweep/reference.yaml, with a tiny model and the embedded engine."""
 
 import pytest
 
@@ -8,6 +8,7 @@ from rollproof import audit
 from rollproof.plan import plan, preflight
 from tests.command import Folder
 from tests.gpu.qwen import save_tiny_qwen
+from tests.tiny import DEVICES
 
 CELLS = [("reverse-text", "default"), ("wikispeedia", "default"), ("wikispeedia", "rlm")]
 
@@ -29,10 +30,12 @@ def tiny_qwen(model_folder, tmp_path_factory):
     return save_tiny_qwen(model_folder, tmp_path_factory.mktemp("qwen"))
 
 
+@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("env, harness", CELLS)
-async def test_each_runs_on_the_cpu(prefect_server, tiny_qwen, tmp_path, env, harness):
+async def test_each_runs(prefect_server, tiny_qwen, tmp_path, env, harness, device):
     """A random model solves nothing, so its groups may be flat. The warm-up makes the trainer take a step."""
-    small = ["hardware.device=cpu", "engine=embedded", f"model.name={tiny_qwen}", f"env={env}", f"harness={harness}"]
+    small = [f"hardware.device={device}", "engine=embedded", f"model.name={tiny_qwen}"]
+    small += [f"env={env}", f"harness={harness}"]
     small += ["train.tasks_per_step=1", "train.group_size=4", "eval.tasks=1", "sampling.max_tokens=4", "limits.turns=2"]
     small += ["warmup.steps=1", "warmup.tasks_per_step=1", "warmup.lr=1e-3", "checks.truncation_share=1"]
     small += ["env.args.graph=mini", "env.args.min_distance=1", "env.args.max_distance=1"] * (env == "wikispeedia")
