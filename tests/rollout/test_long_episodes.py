@@ -88,8 +88,8 @@ def test_a_history_has_its_own_ids_whichever_branch_was_read_before():
         earlier, own = chance.choice(list(expected)), chance.choices(range(99), k=chance.randrange(3))
         expected[History("", own, earlier)] = expected[earlier] + own
         read = chance.choice(list(expected))
-        assert (ids := read.ids) == expected[read]
-        ids.append(-1)  # as an engine might
+        assert read.ids == expected[read]
+        read.ids.append(-1)  # as an engine might
 
 
 def test_a_conversation_that_goes_back_is_found_in_the_tree():
