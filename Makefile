@@ -1,5 +1,6 @@
-PYTHON ?= $(firstword $(shell for name in python3 python3.13 python3.12 python3.11; do \
-	$$name -c 'import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 13))' 2>/dev/null && echo $$name; done))
+# Ray and vLLM have no build for a later Python.
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 
 # uv does not read pip's settings, so a machine's own wheels and index are passed on.
@@ -10,6 +11,7 @@ ifdef PIP_INDEX_URL
 export UV_DEFAULT_INDEX ?= $(PIP_INDEX_URL)
 endif
 
+.DELETE_ON_ERROR:
 .PHONY: smoke test test-servers acceptance lint setup lock
 
 smoke: setup
@@ -35,15 +37,15 @@ lint: setup
 setup: .venv/installed
 
 # The lock is applied as constraints, so that a CPU build of torch brings no CUDA libraries with it.
-.venv/installed: pyproject.toml requirements.lock | $(BIN)/uv
+.venv/installed: pyproject.toml requirements.lock .venv/pyvenv.cfg
 	$(BIN)/uv pip install --quiet --python .venv --compile-bytecode --constraints requirements.lock --editable . --group dev
 	touch $@
 
-$(BIN)/uv:
-	@test -n "$(PYTHON)" || { echo "rollproof needs Python 3.11 to 3.13. Name one with PYTHON=/path/to/python." >&2; exit 2; }
-	$(PYTHON) -m venv .venv
+.venv/pyvenv.cfg: .python-version
+	@$(PYTHON) -c '' || { echo "This needs Python $(VERSION). Name one with PYTHON=/path/to/python." >&2; exit 2; }
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/python -m pip install --quiet --constraint requirements.lock uv
 
-lock: | $(BIN)/uv
-	env -u UV_FIND_LINKS $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
-		pyproject.toml --group dev --output-file requirements.lock
+lock: .venv/pyvenv.cfg
+	env -u UV_FIND_LINKS $(BIN)/uv pip compile --quiet --universal --python-version $(VERSION) --no-header --no-annotate \
+		pyproject.toml --group dev --output-file requirements.lock $(ARGS)

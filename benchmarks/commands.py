@@ -10,7 +10,6 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import psutil
 
@@ -18,8 +17,6 @@ from rollproof import audit, load_run
 from rollproof.checks.catalogue import RUN_CHECKS
 from rollproof.paths import SHIPPED
 from rollproof.store.stored_run import StoredRun
-
-Result = TypeVar("Result")
 
 DRILL = ["env=alphabet-sort", "~env.args", "env.name=drill", "env.entry=drill:Drill"]
 DRILL += [f"env.path='{SHIPPED / 'benchmarks' / 'drill'}'"]
@@ -61,7 +58,7 @@ def flow(name: str, *overrides: str) -> tuple[Measured, StoredRun]:
     return measure(*command, *([] if name == "replay" else ["hardware=cpu"]), statuses=(0, 1, 3)), load_run(folder)
 
 
-def timed(work: Callable[[], Result]) -> tuple[float, Result]:
+def timed[Result](work: Callable[[], Result]) -> tuple[float, Result]:
     started = time.perf_counter()
     result = work()
     return time.perf_counter() - started, result

@@ -9,7 +9,7 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoTokenizer
 
-from benchmarks.commands import Result, timed
+from benchmarks.commands import timed
 from benchmarks.gpu import group
 from benchmarks.peers import plain
 from benchmarks.workloads import GROUP, LR, MODEL, TEMPERATURE, WORKLOADS, Workload
@@ -57,7 +57,7 @@ def embedded_vs_generate() -> float:
     return min(ratios)
 
 
-def _on_one_thread(work: Callable[[], Result]) -> Result:
+def _on_one_thread[Result](work: Callable[[], Result]) -> Result:
     """Both sides use the engine's thread, since a second pool of OpenMP threads would slow them."""
     return asyncio.run(on_torch_thread(work))
 

@@ -19,3 +19,7 @@ os.environ |= {
 }
 os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")  # its warnings quote the tracking URI
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")  # or it waits for minutes
+
+# Mirrors of the model hub advise a timeout of decades, which overflows in the hub's HTTP client. A day does as well.
+if (_seconds := os.environ.get("HF_HUB_ETAG_TIMEOUT", "")).isdecimal():
+    os.environ["HF_HUB_ETAG_TIMEOUT"] = str(min(int(_seconds), 86_400))

@@ -3,9 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Coroutine, Iterable
-from typing import Any, TypeVar
-
-Result = TypeVar("Result")
+from typing import Any
 
 
 @contextlib.asynccontextmanager
@@ -21,7 +19,7 @@ async def side_by_side() -> AsyncIterator[asyncio.TaskGroup]:
     raise first
 
 
-async def together(work: Iterable[Coroutine[Any, Any, Result]]) -> list[Result]:
+async def together[Result](work: Iterable[Coroutine[Any, Any, Result]]) -> list[Result]:
     async with side_by_side() as group:
         tasks = [group.create_task(coroutine) for coroutine in work]
     return [task.result() for task in tasks]

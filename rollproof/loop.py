@@ -8,7 +8,7 @@ import copy
 import math
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from rollproof.checkpoints import Checkpoints
 from rollproof.checks.catalogue import run_checks
@@ -29,9 +29,6 @@ from rollproof.store.batch import Batch
 from rollproof.syncing import hand_over
 from rollproof.train.advantages import assign_advantages
 from rollproof.train.trainer import Trainer
-
-Mode = TypeVar("Mode", bound=Episode)
-Outcome = TypeVar("Outcome")
 
 
 class Loop:
@@ -166,14 +163,14 @@ class Loop:
         train, temperature = self._settings.train, self._settings.sampling.temperature
         return await self._train("updates", self._trainer.reinforce, episodes, train.lr, temperature, train.clip)
 
-    async def _train(self, timer: str, step: Callable[..., Outcome], *arguments: Any) -> Outcome:
+    async def _train[Outcome](self, timer: str, step: Callable[..., Outcome], *arguments: Any) -> Outcome:
         started = time.monotonic()
         with self._run.timing(timer):
             outcome = await on_torch_thread(step, *arguments)
         self._checkpoints.unsaved_seconds += time.monotonic() - started
         return outcome
 
-    async def _play(self, stage: Stage, mode: type[Mode]) -> Batch[Mode]:
+    async def _play[Mode: Episode](self, stage: Stage, mode: type[Mode]) -> Batch[Mode]:
         batch, planned = Batch[Mode](self._run.folder, stage.name, stage.step), stage.size
         batch.episodes = [episode for episode in stored_episodes(self._run.folder, stage) if isinstance(episode, mode)]
         if len(batch.episodes) == planned:

@@ -8,19 +8,17 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from transformers import AutoModelForCausalLM, PreTrainedConfig
-
-Result = TypeVar("Result")
 
 # One thread for all torch work. A further one would bring its own OpenMP pool, and with more threads than cores OpenMP
 # sleeps between operations, which halves the speed of decoding.
 _TORCH_THREAD = ThreadPoolExecutor(1, "torch")
 
 
-async def on_torch_thread(function: Callable[..., Result], *arguments: Any) -> Result:
+async def on_torch_thread[Result](function: Callable[..., Result], *arguments: Any) -> Result:
     return await asyncio.wrap_future(_TORCH_THREAD.submit(function, *arguments))
 
 

@@ -65,7 +65,7 @@ class Ranks:
             stream.flush()
             result, items, logprobs = pickle.load(stream)
             result = dict(pickle.load(stream) for _ in range(items)) if items else result
-        except (OSError, EOFError, pickle.UnpicklingError):
+        except OSError, EOFError, pickle.UnpicklingError:
             raise self._failure() from None
         for tokens, recorded in zip(tokens_in(arguments), logprobs, strict=True):
             tokens.trainer_logprobs = recorded

@@ -57,7 +57,7 @@ def earlier_settings(folder: str) -> dict[str, Any] | None:
     try:
         stored = yaml.safe_load(file.read_bytes())
         del stored["pins"]
-    except (yaml.YAMLError, KeyError, TypeError):
+    except yaml.YAMLError, KeyError, TypeError:
         raise ConfigError(f"run.dir={folder} cannot be resumed: {file} is not the config of a run.") from None
     return dict(stored)
 

@@ -1,7 +1,5 @@
-"""The `harbor` package is the reference for task folders and ATIF. It needs Python 3.12, so it lives apart."""
+"""The `harbor` package is the reference for task folders and ATIF. Only its models are installed, apart."""
 
-import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,20 +9,15 @@ from filelock import FileLock
 
 from rollproof.paths import SHIPPED
 
-HARBOR = "harbor==0.26.0"
+HARBOR = "harbor==0.32.0"
 # All that `harbor.models.task` and `harbor.models.trajectories` import. The rest of its dependencies run agents.
 NEEDS = ("pathspec>=1.0.3", "pydantic>=2.14", "shortuuid>=1.0.13", "toml>=0.10.2")
 FOLDER = SHIPPED / ".rollproof" / "harbor"
 
 
 def install(venv):
-    # uv searches PATH, where pyenv's shims offer only its selected version, and then tries to download a Python.
-    paths = [os.environ["PATH"]]
-    if pyenv := shutil.which("pyenv"):
-        root = subprocess.check_output([pyenv, "root"], text=True).strip()
-        paths[:0] = map(str, sorted(Path(root).glob("versions/3.1[23]*/bin")))
-    uv, variables = [sys.executable, "-m", "uv", "--quiet"], os.environ | {"PATH": os.pathsep.join(paths)}
-    subprocess.run([*uv, "venv", "--clear", "--no-project", "--python", ">=3.12", venv], check=True, env=variables)
+    uv = [sys.executable, "-m", "uv", "--quiet"]
+    subprocess.run([*uv, "venv", "--clear", "--no-project", "--python", sys.executable, venv], check=True)
     subprocess.run([*uv, "pip", "install", "--python", venv, *NEEDS], check=True)
     subprocess.run([*uv, "pip", "install", "--python", venv, "--no-deps", HARBOR], check=True)
 

@@ -103,7 +103,7 @@ def _list() -> None:
     rows = [("NAME", "PIN", "CHECKOUT", "INSTALLED")]
     rows += [(name, state.pin, state.checkout, state.installed) for name, state in states.items()]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    _print(*("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
+    _print(*("  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows))
     for name, state in states.items():
         if state.problem:
             _print("", f"{name}: {state.problem}")

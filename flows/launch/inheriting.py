@@ -51,7 +51,8 @@ def _todays_pin(stored: dict[str, Any], today: EnvSettings | None) -> dict[str, 
     if not today or (today.path, _name(today.requirement)) != (stored["path"], _name(stored["requirement"])):
         return {"rev": None}
     beside = {_name(each): each for each in (*stored.get("also_install", ()), *today.also_install)}
-    return {"rev": today.rev, "requirement": today.requirement, "also_install": list(beside.values())}
+    moved = {"rev": today.rev, "requirement": today.requirement, "python": today.python or stored.get("python")}
+    return moved | {"also_install": list(beside.values())}
 
 
 def _name(requirement: str | None) -> str:

@@ -5,11 +5,9 @@ import gc
 import signal
 from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 from rollproof.report.terminal import say
-
-Result = TypeVar("Result")
 
 
 def stop_on_signals() -> list[signal.Signals]:
@@ -21,7 +19,7 @@ def stop_on_signals() -> list[signal.Signals]:
     return signals
 
 
-def run_until_stopped(work: Coroutine[Any, Any, Result]) -> Result:
+def run_until_stopped[Result](work: Coroutine[Any, Any, Result]) -> Result:
     """A signal or Cancel raises in the main thread. On another, that arrives at an `await`, not in mid-write."""
     loop = asyncio.new_event_loop()
     task = loop.create_task(work)

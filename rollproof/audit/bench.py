@@ -5,7 +5,7 @@ import itertools
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from rollproof.audit.player import Company, Player, Script
 from rollproof.audit.take import Take
@@ -16,8 +16,6 @@ from rollproof.envhost.client import Environment, Task
 from rollproof.episode import EvalEpisode
 from rollproof.store.batch import Batch
 
-Item = TypeVar("Item")
-Value = TypeVar("Value")
 Split = Literal["train", "eval"]
 SPLITS: tuple[Split, ...] = ("train", "eval")
 MORE_TASKS = 8
@@ -54,7 +52,7 @@ class Bench:
         count = self.environment.provenance.get("sandboxes", "")
         return int(count) if count.isdecimal() else None
 
-    async def each(self, items: Iterable[Item], play: Callable[[Item], Awaitable[Value]]) -> list[Value]:
+    async def each[Item, Value](self, items: Iterable[Item], play: Callable[[Item], Awaitable[Value]]) -> list[Value]:
         """One after another, unless sandboxes keep the episodes apart."""
         queue, values = enumerate(items), {}
 
@@ -110,7 +108,7 @@ def distinct(tasks: Iterable[Task]) -> list[Task]:
     return list({task.id: task for task in tasks}.values())
 
 
-def shared(play: Callable[[Bench], Awaitable[Value]]) -> Callable[[Bench], Awaitable[Value]]:
+def shared[Value](play: Callable[[Bench], Awaitable[Value]]) -> Callable[[Bench], Awaitable[Value]]:
     """Play these episodes when the first check asks for them, and only then."""
 
     @functools.wraps(play)

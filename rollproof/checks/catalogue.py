@@ -67,7 +67,7 @@ def _run(check: Check, evidence: Evidence) -> Finding:
     """A check that breaks has shown nothing, and must not cost the other findings."""
     try:
         finding = check(evidence)
-    except (Exception, SystemExit):
+    except Exception, SystemExit:
         return Finding("inconclusive", f"The check itself broke: {traceback.format_exc(limit=-1).strip()}")
     if not isinstance(finding, Finding) or finding.status not in set(get_args(Status)) - {"waived"}:
         return Finding(

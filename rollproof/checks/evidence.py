@@ -71,7 +71,7 @@ class LastProbe:
 @dataclass
 class Evidence:
     settings: Settings
-    renderer: "Renderer"
+    renderer: Renderer
     dtype: str
     reward_range: tuple[float, float]
     episodes: list[Episode] = field(default_factory=list)

@@ -34,5 +34,5 @@ def _project_name(path: str) -> str:
     folder = expand(path).resolve()
     try:
         return str(tomllib.loads((folder / "pyproject.toml").read_text("utf-8-sig"))["project"]["name"])
-    except (OSError, ValueError, KeyError, TypeError):  # a submodule may not be checked out, and the pin says the rest
+    except OSError, ValueError, KeyError, TypeError:  # a submodule may not be checked out, and the pin says the rest
         return folder.name

@@ -56,6 +56,6 @@ def _embedded(package: str, tried: str) -> Finding:
             contextlib.closing(sqlite3.connect(Path(folder, "trial.db"))) as database,
         ):
             database.executescript("pragma journal_mode=wal; create table trial (value)")
-    except (OSError, sqlite3.Error):
+    except OSError, sqlite3.Error:
         return Finding("missing", "no database can be made in ROLLPROOF_HOME", "Set it to a folder on a local disk.")
     return Finding("ok", f"embedded {importlib.metadata.version(package)}: {tried}")

@@ -31,7 +31,7 @@ class ApiToolCall(BaseModel):
 
 class _Part(BaseModel):
     text: str = ""
-    thinking: "str | list[_Part]" = ""
+    thinking: str | list[_Part] = ""
 
 
 class _Message(BaseModel):

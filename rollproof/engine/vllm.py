@@ -78,7 +78,7 @@ def _check_adapter_dtype(settings: Settings, dtype: str) -> None:
 
 async def start(
     settings: Settings,
-    checkpoint: "Checkpoint",
+    checkpoint: Checkpoint,
     log: Path,
     progress: Callable[[str], None],
     placement: Placement | None = None,
@@ -114,7 +114,7 @@ async def start(
 async def _launch(
     connections: list[Connection],
     settings: Settings,
-    checkpoint: "Checkpoint",
+    checkpoint: Checkpoint,
     placement: Placement,
     log: Path,
     progress: Callable[[str], None],
@@ -132,7 +132,7 @@ async def _launch(
 
 
 async def _open(
-    connection: Connection, settings: Settings, checkpoint: "Checkpoint", adapters: bool
+    connection: Connection, settings: Settings, checkpoint: Checkpoint, adapters: bool
 ) -> tuple[Client, str]:
     """A client of a server that is fit for the run, and the server's version."""
     experts, server = settings.engine.routed_experts and settings.flow == "smoke", f"the server at {connection.url}"
@@ -198,7 +198,7 @@ def _choose_model(served: list[ServedModel], settings: Settings, folder: Path, s
     )
 
 
-async def _reset_weights(engine: VllmEngine, checkpoint: "Checkpoint") -> None:
+async def _reset_weights(engine: VllmEngine, checkpoint: Checkpoint) -> None:
     """Show that updates work before any time is spent, and undo whatever an earlier run trained into the server."""
     from rollproof.models import on_torch_thread  # imports torch, which `check` must not
 

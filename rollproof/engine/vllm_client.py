@@ -137,7 +137,7 @@ def _experts(choice: Choice, positions: int) -> str:
 
     try:
         shape = numpy.load(io.BytesIO(base64.b64decode(choice.routed_experts or "")), allow_pickle=False).shape
-    except (ValueError, EOFError):
+    except ValueError, EOFError:
         raise EpisodeError("vLLM returned no routed experts that can be read") from None
     if len(shape) != 3 or shape[0] != positions:
         raise EpisodeError(f"vLLM returned routed experts of shape {shape} for {positions} positions")

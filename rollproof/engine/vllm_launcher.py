@@ -9,6 +9,7 @@ import shutil
 import socket
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,11 +21,14 @@ from rollproof.engine.vllm_connection import Connection, last_words
 from rollproof.errors import ConfigError, RunError
 from rollproof.gpu.queue import Placement
 from rollproof.paths import expand
+from rollproof.pins.interpreters import python_for
 from rollproof.servers import Server
 
 if TYPE_CHECKING:
     from rollproof.models import Checkpoint
 
+PYTHONS = "<3.15"
+"""Those that vLLM is built for."""
 PROGRESS_SECONDS = 10
 BLIND_SHARE = 0.4
 """Of the memory, where there is no estimate to go by."""
@@ -37,7 +41,8 @@ CPU_FLAGS = (
 def pin(engine: EngineSettings) -> pins.Pin:
     declared = map(Requirement, importlib.metadata.requires("rollproof") or [])
     default = next(f"vllm{requirement.specifier}" for requirement in declared if requirement.name == "vllm")
-    return pins.pin_requirement("engine.requirement", engine.requirement or default, with_envkit=False)
+    wanted = pins.pin_requirement("engine.requirement", engine.requirement or default, with_envkit=False)
+    return replace(wanted, python=python_for([PYTHONS]))
 
 
 def existing_python(name: str) -> Path:
@@ -68,7 +73,7 @@ def adapter_rank(settings: Settings) -> int | None:
     return settings.engine.adapter_rank(settings.train) if settings.changes_weights else None
 
 
-def flags(settings: Settings, checkpoint: "Checkpoint", placement: Placement) -> Iterator[str]:
+def flags(settings: Settings, checkpoint: Checkpoint, placement: Placement) -> Iterator[str]:
     engine = settings.engine
     yield f"--dtype={checkpoint.dtype}"
     yield f"--max-model-len={settings.limits.context_tokens}"
@@ -94,7 +99,7 @@ def flags(settings: Settings, checkpoint: "Checkpoint", placement: Placement) ->
 
 
 def launch(
-    python: Path, settings: Settings, checkpoint: "Checkpoint", placement: Placement, port: int, log: Path
+    python: Path, settings: Settings, checkpoint: Checkpoint, placement: Placement, port: int, log: Path
 ) -> Connection:
     """One server, on all of the placement's engine GPUs."""
     key = secrets.token_urlsafe()

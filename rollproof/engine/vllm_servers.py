@@ -37,7 +37,7 @@ class VllmEngine:
     def describe(self) -> dict[str, str]:
         return dict(self._facts)
 
-    def replicas(self) -> list["VllmEngine"]:
+    def replicas(self) -> list[VllmEngine]:
         return [VllmEngine([client], self._scratch, self._facts, self.serves_adapters) for client in self._clients]
 
     async def sample(self, request: Request) -> SampledTokens:
@@ -46,7 +46,7 @@ class VllmEngine:
     async def complete(self, request: Request) -> SampledText:
         return await self._client_for(request).complete(request)
 
-    async def load_weights(self, weights: "Mapping[str, Tensor]") -> None:
+    async def load_weights(self, weights: Mapping[str, Tensor]) -> None:
         from rollproof.engine.vllm_weights import write_weights
         from rollproof.models import on_torch_thread
 

@@ -81,7 +81,7 @@ def find_shape(model: ModelSettings) -> Shape | None:
 def read_shape(folder: Path) -> Shape | None:
     try:
         return _shape_of(json.loads((folder / "config.json").read_bytes()))
-    except (OSError, ValueError, LookupError, TypeError, ZeroDivisionError):  # transformers will name the fault
+    except OSError, ValueError, LookupError, TypeError, ZeroDivisionError:  # transformers will name the fault
         return None
 
 

@@ -57,7 +57,7 @@ def _compiles(code: str) -> bool:
     try:
         with warnings.catch_warnings(action="ignore"):
             compile(code, "<repl>", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    except SyntaxError, ValueError, RecursionError, MemoryError:
         return False
     return True
 

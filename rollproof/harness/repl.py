@@ -99,7 +99,7 @@ def _showing_last_expression(code: str) -> str:
     try:
         with warnings.catch_warnings(action="ignore"):
             statements = ast.parse(code).body
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    except SyntaxError, ValueError, RecursionError, MemoryError:
         return f"{code}\nNone"  # the sandbox words the error
     if not statements or not isinstance(last := statements[-1], ast.Expr):
         return code

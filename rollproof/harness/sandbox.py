@@ -77,7 +77,7 @@ class Sandbox:
             try:
                 # The kernel ends a namespace with its first process, and bubblewrap exits once that is done.
                 target = json.loads(os.read(self._reporting, 2**16))["child-pid"]
-            except (BlockingIOError, ValueError):  # it has not got that far
+            except BlockingIOError, ValueError:  # it has not got that far
                 target = -self._process.pid
             with contextlib.suppress(ProcessLookupError):
                 os.kill(target, signal.SIGKILL)

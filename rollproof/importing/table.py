@@ -1,12 +1,10 @@
 """A TOML table that knows which of its keys nobody took."""
 
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 from rollproof.errors import ConfigError
 from rollproof.keys import flatten
-
-Value = TypeVar("Value")
 
 
 class Table:
@@ -14,7 +12,7 @@ class Table:
         self.values, self._prefix = values, prefix
         self._parts: list[Table] = []
 
-    def take(self, kind: type[Value], *keys: str) -> Value | None:
+    def take[Value](self, kind: type[Value], *keys: str) -> Value | None:
         """The first of these dotted keys that is set. Any other is taken too, unless it says something else."""
         found = None
         for key in keys:
@@ -34,7 +32,7 @@ class Table:
         table, name = self._holder(key)
         return table.get(name)
 
-    def tables(self, *keys: str) -> list["Table"]:
+    def tables(self, *keys: str) -> list[Table]:
         """An array of tables."""
         key = next((key for key in keys if self.peek(key) is not None), keys[0])
         items = self.take(list, key) or []

@@ -21,6 +21,7 @@ class InstallError(RunError):
 class Build:
     def __init__(self, pin: Pin, envkit: Path | None, venv: Path, scratch: Path) -> None:
         self._pin, self._venv, self._scratch = pin, venv, scratch
+        self._python = venv / "bin" / "python"
         self._pins = {each.name: each for each in (pin, *pin.dependencies) if each.manifest}
         self._manifests = {name: each.manifest for name, each in self._pins.items() if each.manifest}
         self._folders = {name: trees.stage(each, scratch) for name, each in self._pins.items()}
@@ -33,7 +34,7 @@ class Build:
 
     def run(self) -> list[str]:
         """Returns everything that was installed, as `name==version`."""
-        self._uv("venv", "--no-project", "--python", sys.executable, self._venv)
+        self._uv("venv", "--no-project", "--python", self._pin.python or sys.executable, self._venv)
         lock = self._pin.lock
         try:
             if lock is None:
@@ -61,7 +62,7 @@ class Build:
         if not (root / lock.name).exists():  # a workspace's, or one that git ignores
             (root / lock.name).write_text(lock.text, "utf-8")
         omitted = [f"--{'no-emit-package' if name in entries else 'prune'}={name}" for name in self._folders]
-        export = ("export", "--frozen", "--no-default-groups", "--format=pylock.toml", "--python", sys.executable)
+        export = ("export", "--frozen", "--no-default-groups", "--format=pylock.toml", "--python", self._python)
         exported = root / "pylock.rollproof.toml"  # beside the lock, whose relative paths it keeps
         self._uv(*export, "--project", root, "--package", self._pin.name, *omitted, "--output-file", exported)
         self._pip("install", "--requirements", exported)
@@ -105,7 +106,7 @@ class Build:
             self._pip("install", "--no-editable", *options, *given, *wanted)
 
     def _pip(self, action: str, *arguments: str | Path) -> list[str]:
-        return self._uv("pip", action, "--python", self._venv / "bin" / "python", *arguments)
+        return self._uv("pip", action, "--python", self._python, *arguments)
 
     def _uv(self, *arguments: str | Path) -> list[str]:
         purpose = f"install {self._pin.name}" + (f" with its {lock.name}" if (lock := self._pin.lock) else "")

@@ -10,6 +10,7 @@ from urllib.parse import unquote
 
 from packaging.markers import Marker
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from rollproof.errors import ConfigError
@@ -43,6 +44,13 @@ class Manifest:
     def is_dynamic(self) -> bool:
         project = self.pyproject.get("project")
         return project is None or "dependencies" in project.get("dynamic", [])
+
+    @property
+    def requires_python(self) -> str:
+        try:
+            return str(SpecifierSet(str(self.pyproject.get("project", {}).get("requires-python", ""))))
+        except InvalidSpecifier as error:
+            raise ConfigError(f"the pyproject.toml of {self.place} has a bad requires-python: {error}") from None
 
     def requirements(self, extras: Collection[str] = ()) -> list[Requirement]:
         project = self.pyproject.get("project", {})

@@ -19,10 +19,12 @@ class Pin:
     requirement: str = ""
     worktree: bool = False
     """The files as they are, which may be in no commit."""
-    dependencies: tuple["Pin", ...] = ()
+    dependencies: tuple[Pin, ...] = ()
     """Every other local package that is installed with it, the indirect ones too."""
     also_install: tuple[str, ...] = ()
     """Exact versions from the index."""
+    python: str = ""
+    """The versions that it may run on, if not on rollproof's own."""
     extras: frozenset[str] = frozenset()
     """What other packages ask of this one."""
     with_envkit: bool = True
@@ -68,6 +70,7 @@ class Pin:
         """What else steers its install, which may be outside its folder."""
         facts = {"workspace_hash": _hash(self.manifest.workspace)} if self.manifest and self.manifest.workspace else {}
         facts |= {"also_install": " ".join(self.also_install)} if self.also_install else {}
+        facts |= {"python": self.python} if self.python else {}
         return facts | ({"lock": self.lock.name, "lock_hash": _hash(self.lock.text)} if self.lock else {})
 
 

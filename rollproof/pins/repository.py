@@ -43,7 +43,7 @@ class Repository:
         """Where its commits are on this machine."""
         return self.root if self.initialised else slots.slot("mirror", [without_credentials(self.url)])
 
-    def at(self, rev: str) -> "Revision":
+    def at(self, rev: str) -> Revision:
         if rev.startswith(("-", "+")) or ":" in rev or "*" in rev:  # git would read an option or a refspec
             raise ConfigError(f"{rev} is not a commit, tag or branch")
         if steps := re.fullmatch(r"([^~^]+)([~^].*)", rev):  # main~2 counts back from the commit that main gives

@@ -10,6 +10,7 @@ from rollproof.config import EnvSettings
 from rollproof.errors import ConfigError
 from rollproof.paths import expand
 from rollproof.pins import content, dependencies, trees, verifiers
+from rollproof.pins.interpreters import python_for
 from rollproof.pins.manifest import Manifest
 from rollproof.pins.pin import Pin
 from rollproof.pins.places import WORKTREE, Locator, repository_of
@@ -33,7 +34,9 @@ def resolve(settings: EnvSettings, *, offline: bool = False) -> Pin:
         pins.insert(0, pin_requirement("env.requirement", settings.requirement or "", with_envkit=True))
     beside = tuple(sorted(pins[1:], key=lambda pin: pin.name))
     exact = sorted(pin_requirement("env.also_install", text, with_envkit=False).name for text in settings.also_install)
-    return replace(pins[0], worktree=locator.worktree, dependencies=beside, also_install=tuple(exact))
+    declared = [pin.manifest.requires_python for pin in pins if pin.manifest]
+    python = python_for([f"=={settings.python}.*"] if settings.python else declared)
+    return replace(pins[0], worktree=locator.worktree, dependencies=beside, also_install=tuple(exact), python=python)
 
 
 def commits_between(settings: EnvSettings, good: str, bad: str) -> list[Commit]:

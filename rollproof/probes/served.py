@@ -37,7 +37,7 @@ class ServedSample:
             self._activations = sum(map(len, matrices))
             self._norm, self._power = float(self._values.norm()), 1.0
 
-    def change_since(self, before: "ServedSample") -> Change:
+    def change_since(self, before: ServedSample) -> Change:
         """A change alters a logprob once it makes a few of a token's activations round differently."""
         relative = float(torch.dist(self._values, before._values)) / before._norm
         flips = (relative / BF16_STEP) ** self._power * self._activations

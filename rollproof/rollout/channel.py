@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from rollproof.episode import Finish, Message
 
 Tools = list[dict[str, Any]]
-Context = TypeVar("Context")
 """A conversation in the channel's own form."""
 
 
@@ -23,7 +22,7 @@ class Said:
     forked: bool = False
 
 
-class Channel(Protocol[Context]):
+class Channel[Context](Protocol):
     def prompt(self, messages: Sequence[Message], tools: Tools, history: Context | None) -> Context:
         """`history` is the conversation up to the end of its last reply."""
 

@@ -11,7 +11,7 @@ class History:
         self,
         text: str,
         ids: list[int],
-        earlier: "History | None" = None,
+        earlier: History | None = None,
         messages: int = 0,
         tools: Sequence[dict[str, Any]] = (),
     ) -> None:
@@ -37,7 +37,7 @@ class History:
     def opens(self, ids: list[int]) -> bool:
         return ids[self.length - len(self.own_ids) : self.length] == self.own_ids and ids[: self.length] == self.ids
 
-    def _back_until(self, is_first: Callable[["History"], bool]) -> list["History"]:
+    def _back_until(self, is_first: Callable[[History], bool]) -> list[History]:
         parts = [self]
         while not is_first(parts[-1]) and (earlier := parts[-1].earlier):
             parts.append(earlier)

@@ -3,19 +3,15 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Mapping
-from typing import TYPE_CHECKING, Generic
-
-from typing_extensions import TypeVar
+from typing import TYPE_CHECKING
 
 from rollproof.engine.interface import Adapter, Engine, Servers
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-Served = TypeVar("Served", default=Engine)
 
-
-class Policy(Generic[Served]):
+class Policy[Served = Engine]:
     """No call overlaps a change of weights, and one that arrives during a change runs on the new ones."""
 
     def __init__(self, engine: Served, concurrency: int) -> None:
@@ -38,7 +34,7 @@ class Policy(Generic[Served]):
     def serves_adapters(self) -> bool:
         return isinstance(self.engine, Servers) and self.engine.serves_adapters
 
-    def replicas(self: "Policy[Engine]") -> "list[Policy[Engine]]":
+    def replicas(self: Policy[Engine]) -> list[Policy[Engine]]:
         """For the probes, between syncs. In a mean over all replicas, one that is stale could hide."""
         if not isinstance(self.engine, Servers):
             return [self]
@@ -47,7 +43,7 @@ class Policy(Generic[Served]):
             policy.version = self.version
         return policies
 
-    async def sync(self: "Policy[Engine]", weights: "Mapping[str, Tensor] | Adapter", version: int) -> None:
+    async def sync(self: Policy[Engine], weights: Mapping[str, Tensor] | Adapter, version: int) -> None:
         async with self._door, contextlib.AsyncExitStack() as seats:
             for _ in range(self.concurrency):
                 await seats.enter_async_context(self._seats)

@@ -153,7 +153,7 @@ class Renderer:
     def _probe(self, turns: list[dict[str, Any]], tools: list[dict[str, Any]] | None, generate: bool = False) -> str:
         try:
             return self._apply(turns, tools, generate)
-        except (TemplateError, TypeError):
+        except TemplateError, TypeError:
             return ""
 
     def _writes_our_tool_format(self, question: dict[str, Any]) -> bool:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from rollproof.concurrency import together
 from rollproof.config import LimitSettings, SamplingSettings, Settings
@@ -16,8 +16,6 @@ from rollproof.rollout.policy import Policy
 from rollproof.rollout.recorder import Recorder
 from rollproof.rollout.reference import ReferenceEngine, replies_for
 from rollproof.rollout.renderer import Renderer
-
-Mode = TypeVar("Mode", bound=Episode)
 
 
 @dataclass(frozen=True)
@@ -61,7 +59,7 @@ class Runner:
     """None for an API."""
     limits: LimitSettings
 
-    async def run(
+    async def run[Mode: Episode](
         self, stage: Stage, mode: type[Mode], finished: Callable[[Mode], None], skip: Collection[str] = ()
     ) -> None:
         """Hand over each episode as it ends. `mode` is `TrainEpisode` or `EvalEpisode`, and `skip` has ids."""

@@ -4,12 +4,9 @@ import asyncio
 import itertools
 from collections.abc import Awaitable
 from pathlib import Path
-from typing import Generic, TypeVar
 
 from rollproof.episode import Episode
 from rollproof.store.files import write_episodes
-
-Mode = TypeVar("Mode", bound=Episode, covariant=True)
 
 FILE_EPISODES, FILE_CHARS = 512, 2_000_000
 """The last file is written again with each save, so neither many episodes nor long ones may make it large."""
@@ -17,7 +14,7 @@ FLUSH_SECONDS = 2
 _STORES = {"eval_before": "eval", "sync_probe": "probe"}
 
 
-class Batch(Generic[Mode]):
+class Batch[Mode: Episode]:
     def __init__(self, run_folder: Path, stage: str, step: int) -> None:
         self.stage, self.step = stage, step
         self.episodes: list[Mode] = []
@@ -64,7 +61,7 @@ class Batch(Generic[Mode]):
         ]
 
 
-class Stream(Batch[Mode]):
+class Stream[Mode: Episode](Batch[Mode]):
     """A batch of any size: it goes on after the files that are there, and forgets each file that is full."""
 
     def __init__(self, run_folder: Path, stage: str, step: int) -> None:

@@ -87,7 +87,7 @@ def _rule(holds: Any, statement: str) -> pandera.Check:
     return pandera.Check(holds, error=statement, ignore_na=False)
 
 
-def _flag_covers_cut_calls(frame: pd.DataFrame) -> "pd.Series[bool]":
+def _flag_covers_cut_calls(frame: pd.DataFrame) -> pd.Series[bool]:
     return frame.truncated | frame.calls.map(lambda calls: all(call["finish"] == "stop" for call in calls))
 
 

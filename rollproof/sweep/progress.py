@@ -97,7 +97,7 @@ class Progress:
         judged_by = self.settings.model_dump(include={"thresholds", "trend_tasks"})
         try:
             return digest(judged_by, cell.settings.model_dump(), pins.resolve(cell.settings.env).describe())
-        except (ConfigError, RunError):  # its run says why
+        except ConfigError, RunError:  # its run says why
             return secrets.token_hex(16)
 
     def _put(self, cell: CellResult) -> None:

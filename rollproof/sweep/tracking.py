@@ -31,7 +31,7 @@ def mlflow(experiment: str) -> Iterator[tuple[MlflowClient, str]]:
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     try:
         yield connect(experiment)
-    except (ConfigError, RunError):
+    except ConfigError, RunError:
         raise
     except Exception as error:
         raise RunError(f"Sweeps and baselines are kept in MLflow, and {store_name()} failed: {reason(error)}") from None

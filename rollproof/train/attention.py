@@ -45,7 +45,7 @@ class Segments:
             return _sdpa(query, key, value, None, scale)
         if query.shape[2] <= KEPT_TOKENS:
             return self.each_block(query, key, value, scale)
-        attended: Tensor = _Recomputed.apply(query, key, value, self, scale)  # type: ignore[no-untyped-call]
+        attended: Tensor = _Recomputed.apply(query, key, value, self, scale)
         return attended
 
     def each_block(self, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:

@@ -12,7 +12,7 @@ from rollproof.episode import Tokens
 from rollproof.models import keep_residuals_in_fp32
 from rollproof.train.lora import merged_weights
 from rollproof.train.packing import Reply, Row, deal
-from rollproof.train.trainer import Losses, Result, Trainer
+from rollproof.train.trainer import Losses, Trainer
 
 
 class ShardedTrainer(Trainer):
@@ -39,7 +39,7 @@ class ShardedTrainer(Trainer):
                     parameter.data = parameter.data.float()
             fully_shard(module, mesh=mesh, mp_policy=policy)
 
-    def _with_model(self, function: Callable[..., Result], *arguments: Any) -> Result:
+    def _with_model[Result](self, function: Callable[..., Result], *arguments: Any) -> Result:
         result: Result = self._root(lambda: function(self.model, *arguments))
         if not torch.is_grad_enabled():  # the root stays gathered until a backward pass, and would miss the next step
             assert isinstance(self._root, FSDPModule)
@@ -72,5 +72,5 @@ class _Root(torch.nn.Module):
         super().__init__()
         self.model = model
 
-    def forward(self, work: Callable[[], Result]) -> Result:
+    def forward[Result](self, work: Callable[[], Result]) -> Result:
         return work()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -17,7 +17,6 @@ from rollproof.train.optimiser import MasterAdamW
 from rollproof.train.packing import Row, pack
 from rollproof.train.state import load_state, save_state
 
-Result = TypeVar("Result")
 Losses = Callable[[Row, Tensor], Tensor]
 """From a row and its logprobs to the loss of each token."""
 
@@ -79,7 +78,7 @@ class Trainer:
             self._pass(self._pack(episodes), temperature)
 
     @torch.no_grad()
-    def inspect(self, function: Callable[..., Result], *arguments: Any) -> Result:
+    def inspect[Result](self, function: Callable[..., Result], *arguments: Any) -> Result:
         """`function(model, *arguments)`. It must be a module's own function, since ranks import it by name."""
         return self._with_model(function, *arguments)
 
@@ -133,7 +132,7 @@ class Trainer:
     def _place(self) -> None:
         keep_residuals_in_fp32(self.model)
 
-    def _with_model(self, function: Callable[..., Result], *arguments: Any) -> Result:
+    def _with_model[Result](self, function: Callable[..., Result], *arguments: Any) -> Result:
         return function(self.model, *arguments)
 
 

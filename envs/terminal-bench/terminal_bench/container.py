@@ -31,9 +31,7 @@ class Container:
 
     @classmethod
     @contextlib.asynccontextmanager
-    async def open(
-        cls, runtime: Runtime, source: "str | Container", label: str, flags: list[str]
-    ) -> AsyncIterator[Self]:
+    async def open(cls, runtime: Runtime, source: str | Container, label: str, flags: list[str]) -> AsyncIterator[Self]:
         """From an image, whose ENTRYPOINT runs, or from the files of another container as they are now."""
         name, mark = f"rollproof-{secrets.token_hex(8)}", secrets.token_hex(8)
         run = [runtime.name, "run", "--rm", "--interactive", "--pull=never", "--log-driver=none", "--stop-signal=KILL"]

@@ -19,7 +19,7 @@ class Step:
 
     name: str
     kind: str
-    parent: "Step | None"
+    parent: Step | None
     start: float
     end: float
     inputs: Any = None

@@ -23,7 +23,7 @@ RETRY_SECONDS = 2
 ORPHAN_SECONDS = 10
 
 
-def upload(folder: Path) -> "Mirror":
+def upload(folder: Path) -> Mirror:
     """Bring MLflow up to date with the folder of a run that is over."""
     _configure(request_seconds=60)
     try:
@@ -77,7 +77,7 @@ def _lock(folder: Path) -> FileLock:
     return FileLock(folder / "logs" / "upload.lock")
 
 
-def _open(folder: Path) -> "Mirror":
+def _open(folder: Path) -> Mirror:
     from rollproof.report.tracking.mirror import Mirror  # after `_configure`, and while the run is being watched
 
     return Mirror(folder)

@@ -138,7 +138,7 @@ class Endless(Asking):
 
 class Tree(BaseModel):
     label: str
-    children: list["Tree"]
+    children: list[Tree]
 
 
 class Builtins(Adding):
