@@ -4,6 +4,7 @@ import re
 from typing import Annotated, Any, Self
 
 from pydantic import (
+    BeforeValidator,
     Field,
     NonNegativeInt,
     PositiveFloat,
@@ -30,7 +31,7 @@ class EnvSettings(Section):
     """Folders of other packages to install beside it, each at its own pin."""
     also_install: list[str] = []
     """Exact versions (`name==1.2`) to install beside it: of a dependency that it leaves open, or of another package."""
-    python: Annotated[str, Field(pattern=r"^3\.(1[1-9]|[2-9]\d)$", coerce_numbers_to_str=True)] | None = None
+    python: Annotated[str, Field(pattern=r"^3\.(1[1-9]|[2-9]\d)$"), BeforeValidator(str)] | None = None
     """Its Python, from 3.11 on. By default rollproof's own, unless the package's `requires-python` rules that out."""
     args: dict[str, Any] = {}
     """The environment's own options."""

@@ -37,6 +37,7 @@ def serve(device: str, address: str | None) -> None:
     backend = "nccl" if device == "cuda" else "gloo"
     distributed.init_process_group(backend, os.environ.get(MEETING, "env://"), rank=rank, world_size=ranks)
     calls = distributed.new_group(backend="gloo", timeout=IDLE)  # waiting on NCCL would keep the GPUs busy
+    assert isinstance(calls, distributed.ProcessGroup)
     stream = None
     if rank == 0:
         assert address, "Node 0 is the run's own: give this one another --node-rank."

@@ -110,6 +110,13 @@ def test_the_working_directorys_conf_adds_to_the_groups(tmp_path, monkeypatch, e
         compose(["env=mine"])
 
 
+@pytest.mark.parametrize("given, used", [("1500000000", 86_400), ("30", 30)])
+def test_a_hub_timeout_that_would_overflow_is_capped(monkeypatch, given, used):
+    monkeypatch.setenv("HF_HUB_ETAG_TIMEOUT", given)
+    code = "import flows; from huggingface_hub import constants; print(constants.HF_HUB_ETAG_TIMEOUT)"
+    assert int(subprocess.check_output([sys.executable, "-c", code], cwd=SHIPPED)) == used
+
+
 def test_a_dry_run_prints_the_config_and_plan_and_loads_and_writes_nothing(tmp_path, monkeypatch):
     monkeypatch.setenv("ROLLPROOF_HOME", str(tmp_path / "home"))
     command = [sys.executable, "-X", "importtime", "-m", "flows.smoke", "hardware=gpu", "harness=rlm", "dry_run=true"]
