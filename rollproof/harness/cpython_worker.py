@@ -8,6 +8,7 @@ import ast
 import builtins
 import functools
 import json
+import multiprocessing
 import os
 import random
 import resource
@@ -102,6 +103,7 @@ def serve() -> None:
     confine(**setup["limits"])
     random.seed(setup["seed"])
     site.setquit()
+    multiprocessing.set_start_method("fork")  # a new process could not import the functions that the code defines
     sys.path.insert(0, "")
     vars(builtins)["__settled__"] = settled
     main = sys.modules["__main__"] = types.ModuleType("__main__")  # where pickle looks for the code's own classes
