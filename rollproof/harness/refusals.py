@@ -16,6 +16,7 @@ MONTY_MODULES = (
     *("asyncio", "base64", "binascii", "bisect", "collections", "colorsys", "copy", "csv", "dataclasses", "datetime"),
     *("decimal", "fnmatch", "functools", "hashlib", "itertools", "json", "keyword", "math", "os", "pathlib"),
     *("posixpath", "random", "re", "stat", "statistics", "sys", "time", "tomllib", "typing", "unicodedata"),
+    "annotationlib",
 )
 """Only these are imported to look a name up, since the code can raise an error that names any module."""
 
@@ -64,7 +65,8 @@ def _compiles(code: str) -> bool:
 
 def _submodules(package: str) -> list[str]:
     folders = getattr(importlib.import_module(package), "__path__", []) if package in MONTY_MODULES else []
-    return [module.name for module in pkgutil.iter_modules(folders)]
+    without_file = ["abc"] if package == "collections" else []
+    return [module.name for module in pkgutil.iter_modules(folders)] + without_file
 
 
 @functools.cache
