@@ -59,7 +59,7 @@ async def test_two_pins_with_other_numpys_run_at_once_beside_the_trainers(tmp_pa
         installation = await asyncio.to_thread(pins.install, pins.resolve(settings))
         return Environment(settings, installation.python, tmp_path / f"{rev}.log")
 
-    before, versions = (trainers_numpy(), trainers_packages()), ["2.1.3", "2.2.6"]
+    before, versions = (trainers_numpy(), trainers_packages()), ["2.3.5", "2.4.6"]
     project = superproject(tmp_path, Path(TOYBOX.path))
     with (project.upstream / "toybox/__init__.py").open("a") as module:
         module.write(REPORTS_NUMPY)
