@@ -5,7 +5,7 @@ args:
   taskset: null  # a folder, name==1.2, or an id beside env.path or env.requirement. null takes a small example
   options: {}  # the [env.taskset] table, or load_environment's arguments: +env.args.options.size=3
   harness: null  # an id or a table. null takes the package's own, or else the plain chat loop
-  runtime: null  # subprocess, podman, docker, or a table. null takes the package's own, or else subprocess
+  runtime: null  # subprocess, docker, or a table. null takes the package's own, or else subprocess
   config: {}  # the rest of the [env] table
   eval_taskset: null
   eval_options: null  # replaces options in eval

@@ -25,9 +25,9 @@ def missing_bounds(venv: Path, package: str) -> list[str]:
     release = Version(library.version).release
     # Most `load_environment` packages set no upper bound, and so get a release that no longer has their API.
     older = ["verifiers<0.4"] if release >= (0, 4) and own and _has_only_load_environment(own) else []
-    # verifiers up to 0.4.0 imports names that renderers 0.5 dropped.
+    # verifiers up to 0.5.2 imports names that renderers 0.5 dropped.
     too_new = renderers and Version(renderers.version).release >= (0, 5)
-    return [*older, "renderers<0.5"] if older or (too_new and release <= (0, 4, 0)) else []
+    return [*older, "renderers<0.5"] if older or (too_new and release <= (0, 5, 2)) else []
 
 
 def _has_only_load_environment(package: importlib.metadata.Distribution) -> bool:

@@ -4,6 +4,8 @@ import contextlib
 import re
 from pathlib import Path
 
+import pytest
+
 from rollproof import pins
 from rollproof.config import EnvSettings
 from rollproof.config.taskset import BRIDGE_ENTRY
@@ -11,20 +13,27 @@ from rollproof.envhost.client import Environment
 from tests.scripted import call
 
 PACKAGES = Path(__file__).with_name("packages")
+OLDER = "0.4.0"
 
 
-def env_of(taskset, **args):
+def on_older(*values):
+    """A case that ends with its release of verifiers. CI has no time for a second one."""
+    return pytest.param(*values, OLDER, marks=pytest.mark.acceptance)
+
+
+def env_of(taskset, release=None, **args):
     path = PACKAGES / ("ledger" if taskset == "ledger" else "shelf")
-    return EnvSettings(name="verifiers", entry=BRIDGE_ENTRY, path=str(path), args={"taskset": taskset, **args})
+    pinned, args = [f"verifiers=={release}"] if release else [], {"taskset": taskset, **args}
+    return EnvSettings(name="verifiers", entry=BRIDGE_ENTRY, path=str(path), also_install=pinned, args=args)
 
 
-def python_of(taskset):
-    return pins.install(pins.resolve(env_of(taskset))).python
+def python_of(taskset, release=None):
+    return pins.install(pins.resolve(env_of(taskset, release))).python
 
 
 @contextlib.asynccontextmanager
-async def hosted(folder, taskset, **args):
-    environment = Environment(env_of(taskset, **args), python_of(taskset), folder / "environment.log")
+async def hosted(folder, taskset, release=None, **args):
+    environment = Environment(env_of(taskset, release, **args), python_of(taskset, release), folder / "environment.log")
     try:
         yield environment
     finally:

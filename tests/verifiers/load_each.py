@@ -1,5 +1,6 @@
 """Run by a package's own Python: loads it with each of several `env.args`, since importing verifiers takes seconds."""
 
+import asyncio
 import json
 import sys
 
@@ -14,7 +15,10 @@ def load(args):
     except OptionsError as error:
         return {"refused": str(error)}
     splits = {split: environment.tasks(split, 99, 0) for split in ("train", "eval")}
-    return environment.provenance() | {split: {task.id: task.data for task in tasks} for split, tasks in splits.items()}
+    facts = environment.provenance()
+    if facts["runtime"] == "subprocess":
+        facts["valid"] = asyncio.run(environment.start(splits["train"][0]).validate())
+    return facts | {split: {task.id: task.data for task in tasks} for split, tasks in splits.items()}
 
 
 print(json.dumps({name: load(args) for name, args in json.loads(sys.argv[1]).items()}))

@@ -1,5 +1,6 @@
 """What is refused, and how tasks are named and split."""
 
+import functools
 import json
 import socket
 import subprocess
@@ -9,7 +10,7 @@ import pytest
 
 from rollproof.errors import ConfigError
 from tests.scripted import play
-from tests.verifiers.hosting import hosted, player, python_of
+from tests.verifiers.hosting import hosted, on_older, player, python_of
 
 pytestmark = pytest.mark.servers
 
@@ -30,17 +31,47 @@ ACCEPTED = {
     "unboxed": {"taskset": "boxed", "runtime": "subprocess"},
     "named judge": JUDGED | {"options": {"task": {"judge": {"base_url": "http://localhost/v1"}}}},
 }
+REMOTE = {"taskset": "graded", "options": {"last_scoring": "remote"}}
+BARE = {"type": "custom", "import_path": "graded.Bare"}
+SINCE_0_5 = {
+    "graded": {"taskset": "graded"},
+    "remote": REMOTE,
+    "brought home": REMOTE | {"config": {"agent": {"scoring": {"runtime": {"type": "docker"}}}}},
+    "bare": {"taskset": "graded", "harness": "bash", "runtime": BARE},
+    "judged": {"taskset": "graded", "options": {"last_scoring": "judged"}, "refused_hosts": ["localhost"]},
+}
 
 
-@pytest.fixture(scope="module")
-def loaded():
-    command = [python_of("capitals"), "-P", Path(__file__).with_name("load_each.py"), json.dumps(REFUSED | ACCEPTED)]
+@functools.cache
+def load_each(release):
+    cases = REFUSED | ACCEPTED | ({} if release else SINCE_0_5)
+    command = [python_of("capitals", release), "-P", Path(__file__).with_name("load_each.py"), json.dumps(cases)]
     return json.loads(subprocess.check_output(command).splitlines()[-1])
+
+
+@pytest.fixture(params=[None, on_older()])
+def loaded(request):
+    return load_each(request.param)
 
 
 @pytest.mark.parametrize("named", REFUSED)
 def test_it_is_refused_by_name(loaded, named):
     assert named in loaded[named]["refused"]
+
+
+def test_a_tasks_own_scoring_and_a_custom_runtime_are_guarded_too():
+    loaded = load_each(None)
+    assert "graded.Remote's cloud" in loaded["remote"]["refused"] and "refused" not in loaded["brought home"]
+    assert "would call localhost" in loaded["judged"]["refused"]
+    assert "trust_model_code" in loaded["bare"]["refused"]
+
+
+def test_validate_is_called_if_the_task_has_one(loaded):
+    assert (loaded["plain"]["valid"], loaded["named judge"]["valid"]) == (True, None)
+
+
+def test_validate_sees_what_setup_left():
+    assert load_each(None)["graded"]["valid"] is True
 
 
 def test_the_runtime_is_the_users_or_else_the_packages_or_else_local(loaded):

@@ -12,16 +12,23 @@ from rollproof.gateway.answers import as_events
 from rollproof.rollout.tool_calls import parse_tool_calls
 from tests.api_server import api_server, reply
 from tests.scripted import ScriptedEngine, call, play, play_all
-from tests.verifiers.hosting import all_tasks, hosted, player, python_of
+from tests.verifiers.hosting import OLDER, all_tasks, hosted, on_older, player, python_of
 
 pytestmark = pytest.mark.servers
 
-# The first two tasks of each package, as `vf-eval` takes them.
+# The first two tasks of each package, as verifiers' runner takes them.
 FIRST = {
     "capitals": ("word", ["bada", "bade"]),
     "tally": ("numbers", [[1, 1], [2, 2]]),
     "lockers": ("number", [1, 2]),
     "ledger": ("answer", ["3 coins", "6 coins"]),
+}
+# The turns and some metrics of the better of the two episodes.
+BEST = {
+    "capitals": (1, {"correct": 1, "length": 4, "stop/agent_completed": 1, "stop/budget": 0}),
+    "tally": (2, {"totals": 1, "stop/user_closed": 1}),
+    "lockers": (2, {"reported": 1, "stop/enough": 0}),
+    "ledger": (2, {"reported": 1, "balance_calls": 1, "stop/no_tools_called": 1}),
 }
 
 
@@ -34,17 +41,19 @@ def api_player(body):
     )
 
 
-async def vf_eval(taskset, folder):
-    """Its rewards for the first two tasks. Its runtime, endpoint and upload are all set, so nothing leaves loopback."""
-    scripts, key = python_of(taskset).parent, FIRST[taskset][0]
+async def their_rewards(taskset, release, folder):
+    """Of the first two tasks. The runner's runtime, endpoint and upload are all set, so nothing leaves loopback."""
+    scripts, key = python_of(taskset, release).parent, FIRST[taskset][0]
+    runner = "vf-eval" if taskset == "ledger" or release == OLDER else "vf-run"
     with api_server(api_player, greets=False) as server:
         if taskset == "ledger":
             options = f"-b {server.url} -k NO_KEY -r 1 --save-results --disable-tui --disable-env-server"
         else:
-            options = f"--client.base-url {server.url} --client.api-key-var NO_KEY --no-push --no-rich"
+            options = f"--client.base-url {server.url} --client.api-key-var NO_KEY"
+            options += " --no-push --no-rich" if release == OLDER else ""
             options += " --env.agent.runtime.type subprocess --env.agent.harness.id null"
         process = await asyncio.create_subprocess_exec(
-            *(scripts / "vf-eval", taskset, "-m", "scripted", "-n", "2", *options.split()),
+            *(scripts / runner, taskset, "-m", "scripted", "-n", "2", *options.split()),
             cwd=folder,
             env=os.environ | {"PATH": f"{scripts}:{os.environ['PATH']}", "NO_KEY": "none"},
         )
@@ -58,19 +67,13 @@ async def vf_eval(taskset, folder):
 
 
 @pytest.mark.parametrize(
-    ("taskset", "turns", "metrics"),
-    [
-        ("capitals", 1, {"correct": 1, "length": 4, "stop/agent_completed": 1, "stop/budget": 0}),
-        ("tally", 2, {"totals": 1, "stop/user_closed": 1}),
-        ("lockers", 2, {"reported": 1, "stop/enough": 0}),
-        ("ledger", 2, {"reported": 1, "balance_calls": 1, "stop/no_tools_called": 1}),
-    ],
+    ("taskset", "release"), [*((name, None) for name in FIRST), *map(on_older, ("capitals", "tally", "lockers"))]
 )
-async def test_tokens_are_exact_and_rewards_are_those_of_vf_eval(taskset, turns, metrics, renderer, tmp_path):
-    key, values = FIRST[taskset]
+async def test_tokens_are_exact_and_rewards_are_those_of_verifiers_runner(taskset, release, renderer, tmp_path):
+    (key, values), (turns, metrics) = FIRST[taskset], BEST[taskset]
     # Letter by letter, which is not how the text would be tokenised again.
     engine = ScriptedEngine(lambda text: [i for letter in player(text) for i in renderer.encode(letter)], renderer)
-    async with hosted(tmp_path, taskset) as environment:
+    async with hosted(tmp_path, taskset, release) as environment:
         tasks = [task for task in await all_tasks(environment) if task.data["fields"][key] in values]
         episodes = await play_all(engine, tasks, environment=environment, renderer=renderer)
     assert [(each.error, each.truncated, len(each.calls)) for each in episodes] == [(None, False, turns)] * 2
@@ -79,13 +82,14 @@ async def test_tokens_are_exact_and_rewards_are_those_of_vf_eval(taskset, turns,
         assert last[: len(first)] == first and episode.counts["forks"] == 0
         assert last[: episode.calls[-1].prompt_tokens] in [request.prompt_ids for request in engine.requests]
     ours = {str(episode.task["fields"][key]): episode.reward for episode in episodes}
-    assert len(set(ours.values())) == 2 and ours == pytest.approx(await vf_eval(taskset, tmp_path))
+    assert len(set(ours.values())) == 2 and ours == pytest.approx(await their_rewards(taskset, release, tmp_path))
     assert metrics.items() <= max(episodes, key=lambda episode: episode.reward).metrics.items()
 
 
-@pytest.mark.parametrize(("taskset", "tool"), [("lockers", "locker_open"), ("ledger", "balance")])
-async def test_a_truncated_episode_is_scored_and_a_failed_one_is_not(taskset, tool, renderer, tmp_path):
-    async with hosted(tmp_path, taskset) as environment:
+@pytest.mark.parametrize(("taskset", "release"), [("lockers", None), ("ledger", None), on_older("lockers")])
+async def test_a_truncated_episode_is_scored_and_a_failed_one_is_not(taskset, release, renderer, tmp_path):
+    tool = "locker_open" if taskset == "lockers" else "balance"
+    async with hosted(tmp_path, taskset, release) as environment:
         (task,), given = await environment.tasks("train", 1, 0), {"environment": environment, "renderer": renderer}
         cut, own, failed = await asyncio.gather(
             play(lambda _: call(tool), task, limits={"turns": 1}, **given),
@@ -100,3 +104,14 @@ async def test_a_truncated_episode_is_scored_and_a_failed_one_is_not(taskset, to
         assert (own.causes, len(own.calls), own.metrics["stop/enough"]) == ([], 3, 1)
     else:  # its own max_turns is a budget
         assert (own.causes, len(own.calls), own.reward) == (["turns"], 4, 0)
+
+
+@pytest.mark.acceptance
+async def test_a_tasksets_own_limit_truncates_and_a_missing_reward_is_an_error(renderer, tmp_path):
+    async with hosted(tmp_path, "graded", config={"agent": {"max_turns": 2}}) as environment:
+        (task,), given = await environment.tasks("train", 1, 0), {"environment": environment, "renderer": renderer}
+        scripts = (["Wait", "Done"], ["Wait", "Wait"], ["Drop"], ["Pass"])
+        nudged, cut, dropped, unscored = await asyncio.gather(*(play(script, task, **given) for script in scripts))
+    assert [(each.causes, len(each.calls), each.reward) for each in (nudged, cut)] == [([], 2, 1), (["turns"], 2, 1)]
+    assert dropped.reward is None and "the judge was unsure" in dropped.error
+    assert unscored.reward is None and "graded returned None" in unscored.error

@@ -62,8 +62,9 @@ def test_what_is_also_installed_is_exact_and_part_of_the_pin():
     [
         ("0.4.0", "0.5.0", "import verifiers.v1", ["renderers<0.5"]),
         ("0.4.0", "0.4.1", "import verifiers.v1", []),
-        ("0.5.0", "0.5.0", "import verifiers.v1", []),
-        ("0.4.0", "0.4.1", "def load_environment():", ["verifiers<0.4", "renderers<0.5"]),
+        ("0.5.2", "0.5.0", "import verifiers.v1", ["renderers<0.5"]),
+        ("0.5.3", "0.5.0", "import verifiers.v1", []),
+        ("0.5.2", "0.4.1", "def load_environment():", ["verifiers<0.4", "renderers<0.5"]),
     ],
 )
 def test_bounds_that_nobody_declared_are_added(tmp_path, verifiers, renderers, source, bounds):

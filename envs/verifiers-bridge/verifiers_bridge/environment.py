@@ -75,8 +75,8 @@ class Verifiers(Environment[VerifiersOptions]):
             return ClassicSource(self.options, name, arguments)
         if has_classic:
             raise OptionsError(
-                f"There is no module {name} with load_environment, and a taskset needs verifiers 0.4, not {release}. "
-                "Check env.args.taskset."
+                f"There is no module {name} with load_environment, and a taskset needs verifiers 0.4 or later, not "
+                f"{release}. Check env.args.taskset."
             )
         if hasattr(module, "load_environment") and not hasattr(module, "__all__"):
             raise OptionsError(

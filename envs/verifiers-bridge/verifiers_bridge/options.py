@@ -18,7 +18,7 @@ class SolutionCall(BaseModel):
 
 class VerifiersOptions(Options):
     taskset: Annotated[str, Field(min_length=1)]
-    """The package's id, as `vf-eval` takes it."""
+    """The package's id, as verifiers' own runner takes it."""
     options: dict[str, Any] = Field(default_factory=dict)
     """The `[env.taskset]` table, or the arguments of `load_environment`."""
     harness: str | dict[str, Any] | None = None

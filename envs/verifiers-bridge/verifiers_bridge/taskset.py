@@ -1,4 +1,4 @@
-"""A package that exports a `Taskset`, played as `vf-eval` plays it."""
+"""A package that exports a `Taskset`, played as verifiers' own runner plays it."""
 
 import asyncio
 import itertools
@@ -7,10 +7,10 @@ import uuid
 from typing import Any
 
 import verifiers.v1 as vf
+from verifiers.v1 import runtimes
 from verifiers.v1.clients import ModelContext
 from verifiers.v1.configs.agent import agent_config_fields
 from verifiers.v1.configs.client import EvalClientConfig
-from verifiers.v1.runtimes import provision_runtime
 from verifiers.v1.state import state_cls
 from verifiers.v1.trace import TraceTask
 from verifiers.v1.utils import loaders
@@ -29,8 +29,11 @@ _BUDGETS = {
     "max_total_tokens": "context",
     "compaction_failed": "context",
     "max_output_tokens": "generation",
+    "max_turn_tokens": "generation",
     "agent_timeout": "time",
 }
+_FAILURES = {"setup_timeout", "finalize_timeout", "scoring_timeout", "cancelled"}
+"""verifiers counts a trace that ended so as a success, though the agent had no say in it."""
 _LOOK_SECONDS = 0.05
 
 
@@ -40,7 +43,7 @@ class TasksetSource(Source):
     def __init__(self, options: VerifiersOptions, taskset: str, arguments: dict[str, Any], fence: Fence) -> None:
         config = taskset_config.resolve(options, taskset, arguments, fence)
         (self._agent,), (harness,) = agent_config_fields(config).values(), config.agent_harnesses().values()
-        self._env, self._options = loaders.load_environment(config), options
+        self._env, self._options, self._fence = loaders.load_environment(config), options, fence
         try:
             validate_pairing(loaders.load_harness(harness), self._env.taskset.task_type(), self._agent.runtime)
         except ValueError as error:
@@ -53,7 +56,8 @@ class TasksetSource(Source):
         taskset = self._env.taskset
         tasks = list(itertools.islice(taskset, self._options.endless_tasks if taskset.INFINITE else None))
         if tasks:  # a taskset has one type of task
-            taskset_config.ensure_confined_scoring(self._options, self._agent.runtime.type, tasks[0])
+            taskset_config.ensure_confined_scoring(self._options, self._agent.runtime, tasks[0])
+        taskset_config.ensure_named_scoring(self._options, self._agent, tasks, self._fence)
         dumps = ((task, task.data.model_dump(mode="json")) for task in tasks)
         # Without the base's defaults, so that ids outlast a release that adds a field.
         unset = vf.TaskData().model_dump(mode="json")
@@ -95,12 +99,12 @@ class TasksetSource(Source):
             raise RuntimeError(f"{error.traceback or ''}\n{error.type}: {error.message}".strip())
         (trace,) = traces
         _note_ending(trace, rollout)
-        if trace.stop_condition in ("setup_timeout", "finalize_timeout", "scoring_timeout"):
-            raise TimeoutError(f"The package gave no reward: {trace.stop_condition}")
+        own_stops = {stop.__name__ for stop in native.hooks("stop")}
+        if reason := _why_unscored(trace, own_stops):
+            raise RuntimeError(f"The package gave no reward: {reason}")
         named = trace.metrics | {name: reward and reward.score for name, reward in trace.rewards.items()}
-        stops = ["agent_completed", "user_closed", *(stop.__name__ for stop in native.hooks("stop"))]
         stop = HALTED if rollout.spent else trace.stop_condition
-        return score_of(trace.reward, named, stop, stops)
+        return score_of(trace.reward, named, stop, ["agent_completed", "user_closed", *own_stops])
 
     async def validate(self, native: Any) -> bool | None:
         if type(native).validate is vf.Task.validate:
@@ -111,9 +115,22 @@ class TasksetSource(Source):
             agent=vf.AgentInfo(config=self._agent),
         )
         config = resolve_runtime_config(self._agent.runtime, native)
-        async with provision_runtime(config, env=native.runtime_env()) as runtime:
-            await invoke(native.setup, {"trace": trace, "runtime": runtime})
-            valid = await native.validate(runtime)
+        if hasattr(self._agent, "deployment"):  # from 0.5, a task may have services beside its runtime
+            deployment = runtimes.make_backend(config).deploy(
+                spec=native.deployment_spec(), env=native.runtime_env(), config=self._agent.deployment
+            )
+            try:
+                await deployment.start()
+                await deployment.workspace.backend.prepare_setup()
+                given = {"trace": trace, "runtime": deployment.workspace, "deployment": deployment}
+                await invoke(native.setup, given)
+                valid = await invoke(native.validate, given)
+            finally:
+                await deployment.close()
+        else:
+            async with runtimes.provision_runtime(config, env=native.runtime_env()) as runtime:
+                await invoke(native.setup, {"trace": trace, "runtime": runtime})
+                valid = await native.validate(runtime)
         return None if valid is None else bool(valid)
 
     async def _serve(self) -> None:
@@ -138,6 +155,17 @@ class TasksetSource(Source):
 def _ensure_one(traces: list[Any]) -> None:
     if len(traces) > 1:
         raise OptionsError("The package runs several agents, or one several times, and rollproof records only one.")
+
+
+def _why_unscored(trace: Any, own_stops: set[str]) -> str | None:
+    """In each of these cases `trace.reward` is a number all the same, most often 0."""
+    if trace.stop_condition in _FAILURES - own_stops:
+        return str(trace.stop_condition)
+    if (dropped := getattr(trace, "dropped", None)) is not None:
+        return f"it dropped the episode ({dropped})"
+    if trace.rewards and all(reward is None for reward in trace.rewards.values()):
+        return f"{', '.join(trace.rewards)} returned None"
+    return None
 
 
 async def _watch(traces: list[Any], rollout: Rollout) -> None:

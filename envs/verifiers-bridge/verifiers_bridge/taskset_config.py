@@ -3,14 +3,14 @@
 import copy
 import inspect
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel
+from verifiers.v1 import runtimes
 from verifiers.v1.configs.agent import agent_config_fields
 from verifiers.v1.configs.client import BaseClientConfig
-from verifiers.v1.runtimes import runtime_is_local
 from verifiers.v1.utils import loaders
 
 from envkit import OptionsError
@@ -41,35 +41,57 @@ def resolve(options: VerifiersOptions, taskset: str, arguments: dict[str, Any], 
     if agent.client or agent.model:
         raise OptionsError(f"{taskset} gives its agent a model or client of its own, so it would not play the run's.")
     (harness,) = config.agent_harnesses().values()
-    unconfined = getattr(config, role).runtime.type == "subprocess"
+    unconfined = not _confines(getattr(config, role).runtime)
     if loaders.harness_class(harness.id).EXECUTES_CODE and unconfined and not options.trust_model_code:
         raise OptionsError(
-            f"The harness {harness.id} runs code that the model writes. Set env.args.runtime=podman or docker, or "
+            f"The harness {harness.id} runs code that the model writes. Set env.args.runtime=docker, or "
             "let it run on this machine, as you, with env.args.trust_model_code=true."
         )
+    _ensure_named(options, config, fence)
+    return config
+
+
+def ensure_named_scoring(options: VerifiersOptions, agent: Any, tasks: Iterable[Any], fence: Fence) -> None:
+    """From 0.5, each task may bring a runtime and a judge for its scoring, which the config does not show."""
+    if hasattr(agent, "scoring"):
+        from verifiers.v1.configs.scoring import resolve_scoring
+
+        for scoring in (task.scoring for task in tasks):
+            if scoring.runtime or scoring.judge:
+                _ensure_named(options, resolve_scoring(scoring, agent.scoring), fence)
+
+
+def ensure_confined_scoring(options: VerifiersOptions, runtime: Any, task: Any) -> None:
+    """Under verifiers' own defaults that runtime is a sandbox, so its author may well run the model's code in it."""
+    if _confines(runtime) or options.runtime is not None or options.trust_model_code:
+        return
+    for hook in (*task.hooks("reward"), *task.hooks("metric")):
+        if {"runtime", "deployment"} & inspect.signature(hook).parameters.keys():
+            raise OptionsError(
+                f"The task's {hook.__name__}() uses the runtime, and may run the model's code in it. Set "
+                "env.args.runtime=docker, or let it run on this machine, as you, with env.args.runtime=subprocess."
+            )
+
+
+def _confines(runtime: Any) -> bool:
+    if runtime.type == "custom":  # someone's own class, which may be no more than a subprocess
+        return bool(runtimes.backend_cls(runtime).SUPPORTS_TASK_IMAGES)
+    return bool(runtime.type != "subprocess")
+
+
+def _ensure_named(options: VerifiersOptions, config: BaseModel, fence: Fence) -> None:
     for part in _parts(config):
         if isinstance(part, BaseClientConfig):
             fence.check(urlsplit(part.base_url).hostname or "")
         runtime: Any = getattr(part, "runtime", None)
-        remote = isinstance(runtime, BaseModel) and not runtime_is_local(runtime)
-        if remote and json.dumps(runtime.type) not in options.model_dump_json():
+        remote = isinstance(runtime, BaseModel) and not runtimes.runtime_is_local(runtime)
+        if (
+            remote
+            and json.dumps(name := getattr(runtime, "import_path", runtime.type)) not in options.model_dump_json()
+        ):
             raise OptionsError(
-                f"{taskset} would run its agent or a tool server in {runtime.type}'s cloud. Name a runtime: the "
-                "agent's in env.args.runtime, a tool server's in env.args.options."
-            )
-    return config
-
-
-def ensure_confined_scoring(options: VerifiersOptions, runtime: str, task: Any) -> None:
-    """Under verifiers' own defaults that runtime is a sandbox, so its author may well run the model's code in it."""
-    if runtime != "subprocess" or options.runtime is not None or options.trust_model_code:
-        return
-    for hook in (*task.hooks("reward"), *task.hooks("metric")):
-        if "runtime" in inspect.signature(hook).parameters:
-            raise OptionsError(
-                f"The task's {hook.__name__}() uses the runtime, and may run the model's code in it. Set "
-                "env.args.runtime=podman or docker, or let it run on this machine, as you, with "
-                "env.args.runtime=subprocess."
+                f"The package would run its agent, a tool server or its scoring in {name}'s cloud. Name a runtime: the "
+                "agent's in env.args.runtime, a tool server's in env.args.options, the scoring's in env.args.config."
             )
 
 
