@@ -10,6 +10,7 @@ from packaging.requirements import InvalidRequirement
 
 from rollproof.errors import RunError
 from rollproof.pins import commands, content, locks, trees, verifiers
+from rollproof.pins.interpreters import python_for
 from rollproof.pins.manifest import ENVKIT_NAME, Lock
 from rollproof.pins.pin import Pin
 
@@ -34,7 +35,13 @@ class Build:
 
     def run(self) -> list[str]:
         """Returns everything that was installed, as `name==version`."""
-        self._uv("venv", "--no-project", "--python", self._pin.python or sys.executable, self._venv)
+        self._fill(self._pin.python)
+        if verifiers.BRIDGE_NAME in self._folders and (bound := verifiers.missing_python_bound(self._venv)):
+            self._fill(python_for([bound, *(own.requires_python for own in self._manifests.values())]))
+        return self._pip("list", "--format=freeze")
+
+    def _fill(self, python: str) -> None:
+        self._uv("venv", "--no-project", "--clear", "--python", python or sys.executable, self._venv)
         lock = self._pin.lock
         try:
             if lock is None:
@@ -49,7 +56,6 @@ class Build:
                 self._install_versions(lock)
         except (tomllib.TOMLDecodeError, InvalidRequirement) as error:
             raise InstallError(f"could not install {self._pin.name}: its lock file cannot be read: {error}") from None
-        return self._pip("list", "--format=freeze")
 
     def _install_uv_lock(self, lock: Lock) -> None:
         """What the lock covers is installed as it says. Only envkit and `env.depends_on` are resolved, around that."""

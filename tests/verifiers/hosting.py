@@ -16,9 +16,9 @@ PACKAGES = Path(__file__).with_name("packages")
 OLDER = "0.4.0"
 
 
-def on_older(*values):
-    """A case that ends with its release of verifiers. CI has no time for a second one."""
-    return pytest.param(*values, OLDER, marks=pytest.mark.acceptance)
+def on_older(*values, release=OLDER):
+    """A case whose last parameter is an older release of verifiers, which CI has no time to install."""
+    return pytest.param(*values, release, marks=pytest.mark.acceptance)
 
 
 def env_of(taskset, release=None, **args):

@@ -86,7 +86,10 @@ async def test_tokens_are_exact_and_rewards_are_those_of_verifiers_runner(taskse
     assert metrics.items() <= max(episodes, key=lambda episode: episode.reward).metrics.items()
 
 
-@pytest.mark.parametrize(("taskset", "release"), [("lockers", None), ("ledger", None), on_older("lockers")])
+@pytest.mark.parametrize(
+    ("taskset", "release"),
+    [("lockers", None), ("ledger", None), on_older("lockers"), on_older("ledger", release="0.1.14")],
+)
 async def test_a_truncated_episode_is_scored_and_a_failed_one_is_not(taskset, release, renderer, tmp_path):
     tool = "locker_open" if taskset == "lockers" else "balance"
     async with hosted(tmp_path, taskset, release) as environment:

@@ -8,7 +8,7 @@ import pytest
 from flows.launch.compose import compose
 from rollproof import pins
 from rollproof.errors import ConfigError
-from rollproof.pins.verifiers import missing_bounds
+from rollproof.pins.verifiers import missing_bounds, missing_python_bound
 from tests.verifiers.hosting import PACKAGES
 
 CONFIG = Path(__file__).with_name("rl.toml")
@@ -75,6 +75,15 @@ def test_bounds_that_nobody_declared_are_added(tmp_path, verifiers, renderers, s
     (folder / "RECORD").write_text("own.py,,\n")
     (site / "own.py").write_text(source)
     assert missing_bounds(tmp_path, "own") == bounds
+
+
+@pytest.mark.parametrize(
+    ("verifiers", "python", "bound"), [("0.1.14", "3.14", "<3.14"), ("0.1.14", "3.11", ""), ("0.3.1", "3.14", "")]
+)
+def test_an_old_release_gets_the_python_that_it_asks_for(tmp_path, verifiers, python, bound):
+    (folder := tmp_path / f"lib/python{python}/site-packages/verifiers-{verifiers}.dist-info").mkdir(parents=True)
+    (folder / "METADATA").write_text(f"Name: verifiers\nVersion: {verifiers}\nRequires-Python: <3.14\n")
+    assert missing_python_bound(tmp_path) == bound
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import importlib
 import importlib.metadata
 import importlib.util
 import os
+import platform
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -55,8 +56,8 @@ class Verifiers(Environment[VerifiersOptions]):
         return Episode(task, *self._catalogue.find(task), self.options.solution, self._fence)
 
     def provenance(self) -> dict[str, str]:
-        facts = {"verifiers": importlib.metadata.version("verifiers"), **self._source.facts}
-        facts |= {"held_out": "by hash" if self._catalogue.by_hash else "as given"}
+        facts = {"verifiers": importlib.metadata.version("verifiers"), "python": platform.python_version()}
+        facts |= self._source.facts | {"held_out": "by hash" if self._catalogue.by_hash else "as given"}
         if self.options.reward_range is None and self.reward_range[1] > 1:
             # With a bonus for the format on top, a forged answer would never reach the sum of the weights.
             facts["full_reward"] = "1"
