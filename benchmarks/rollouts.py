@@ -13,19 +13,19 @@ UNSCREENED = [f"checks.waive.{name}=benchmark" for name in SCREEN_CHECKS]
 
 
 def rollouts_vs_verifiers() -> float:
-    """vf-eval starts a process for each episode. It gets the better of two concurrencies."""
+    """vf-run starts a process for each episode. It gets the better of two concurrencies."""
     folder, cores = peer_python(Path(__file__).with_name("peers") / "counting").parent, os.cpu_count() or 1
     variables = {"PATH": f"{folder}:{os.environ['PATH']}", "NO_KEY": "none", "UV_COMPILE_BYTECODE": "1"}
     with instant_server() as server:
-        # Unless told otherwise, it would use its makers' cloud for the model, the runtime and the results.
-        command = [folder / "vf-eval", "counting", "-m", "instant", "-r", "1", "--no-push", "--no-rich"]
+        # Unless told otherwise, it would use its makers' cloud for the model and the runtime.
+        command = [folder / "vf-run", "counting", "-m", "instant", "-r", "1"]
         command += ["--client.base-url", server.url, "--client.api-key-var", "NO_KEY"]
         command += ["--env.agent.runtime.type", "subprocess", "--env.agent.harness.id", "null"]
         rates = []
         for episodes, concurrency in [(1, 1), (PEER_EPISODES, cores), (PEER_EPISODES, 2 * cores)]:
             measure(*command, "-n", episodes, "-c", concurrency, "-o", scratch(), variables=variables)
             rates.append(server.episodes_per_second(episodes))
-    print(f"vf-eval: {rates[1]:.2f} and {rates[2]:.2f} episodes/s")
+    print(f"vf-run: {rates[1]:.2f} and {rates[2]:.2f} episodes/s")
     return _our_rate("default") / max(rates[1:])
 
 
