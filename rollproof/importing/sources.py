@@ -45,8 +45,8 @@ def env_args(source: Table, notes: list[str]) -> dict[str, Any]:
     if isinstance(runtime, dict) and runtime.get("type") in _LOCAL_RUNTIMES:
         args["runtime"] = source.take(dict, f"env.{role}.runtime")
     else:
-        args["runtime"] = "podman"
-        notes.append("Its runtime is in a vendor's cloud, so env.args.runtime=podman stands in for it.")
+        args["runtime"] = "docker"
+        notes.append("Its runtime is in a vendor's cloud, so env.args.runtime=docker stands in for it.")
     # What is left of the runtime stays behind, to be listed.
     rest = {name: source.values["env"].pop(name) for name in list(source.values["env"]) if name != role}
     agent = {name: tables[role].pop(name) for name in list(tables.get(role, ())) if name != "runtime"}

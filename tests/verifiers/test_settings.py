@@ -118,7 +118,7 @@ def test_a_config_becomes_settings_and_the_rest_is_listed(run_import):
 
 def test_a_runtime_in_the_cloud_is_not_taken_over(run_import):
     assert "source[1].env.agent.runtime.type" in run_import(CONFIG.read_text("utf-8"), "--source", "shell")
-    assert compose(["env=prime-lockers"]).env.args["runtime"] == "podman"
+    assert compose(["env=prime-lockers"]).env.args["runtime"] == "docker"
 
 
 def test_sources_need_no_names_and_the_batch_has_prime_rls_default(run_import):
