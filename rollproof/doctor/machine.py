@@ -16,7 +16,7 @@ from rollproof.config import Settings
 from rollproof.doctor.finding import Finding, UnusableError, output_of
 from rollproof.paths import expand, home
 
-SMOKE_MEMORY = 5.7e9
+SMOKE_MEMORY = 7.1e9
 """The default smoke's measured peak on a CPU."""
 LITTLE_DISK, NO_DISK = 2e9, 1e8
 _MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
