@@ -1,4 +1,5 @@
 import asyncio
+from multiprocessing import resource_tracker
 
 import pytest
 
@@ -14,6 +15,7 @@ def unbroken(prefect_server, tiny_folder, tmp_path_factory):
 
 @pytest.fixture
 def nothing_left(home, prefect_server):
+    resource_tracker.ensure_running()  # pytest's own, which the first progress bar would otherwise start in mid-test
     before = set(of_home(home))
     yield
     assert [process.cmdline() for process in survivors(set(of_home(home)) - before)] == []

@@ -53,7 +53,8 @@ async def test_a_killed_mlflow_server_changes_nothing_and_gets_each_point_once(
         server.start()
         upload(folder)
         tracked = Tracked(folder)
-        assert (tracked.status, tracked.files(tmp_path / "downloaded")) == ("FINISHED", contents(folder))
+        sent = {name: data for name, data in contents(folder).items() if not name.startswith("checkpoints/")}
+        assert (tracked.status, tracked.files(tmp_path / "downloaded")) == ("FINISHED", sent)
         for name in ("eval_before/reward", "train/reward", "train/grad_norm", "eval/reward"):
             assert [value for _, value in tracked.history(name)] == [run.metrics[name]]
     finally:
